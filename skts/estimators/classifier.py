@@ -1,0 +1,164 @@
+"""Classifying samples of any length, or each row from the rows before it."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+from torch import Tensor
+
+from ..nn.heads import Classifier
+from ..parameters import one_of, parameter, parameters
+from ..series.grid import ranges
+from ..series.windows import Windows
+from ..training.batches import Batch, Examples
+from ..training.feed import Feed, sample_windows, with_grid
+from ..training.tape import to_device
+from .base import NeuralEstimator
+from .inputs import read_samples, require_target
+
+
+def _is_list_of_samples(X: Any) -> bool:
+    listed = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 1)
+    return listed and len(X) > 0 and np.ndim(X[0]) > 0 and (np.ndim(X[0]) == 2 or len(set(map(len, X))) > 1)
+
+
+def _latest_share(labels: np.ndarray, time: np.ndarray, fraction: float) -> np.ndarray:
+    """Which samples are among the latest ``fraction`` of their class."""
+    counts = np.bincount(labels)
+    held = (counts * fraction).astype(np.int64)
+    valid = np.zeros(len(labels), bool)
+    valid[np.lexsort((time, labels))[ranges(counts.cumsum() - held, held)]] = True
+    return valid
+
+
+@parameters
+class NeuralClassifier(ClassifierMixin, NeuralEstimator):
+    """Base class of the classifiers.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, in the order of ``predict_proba``'s columns.
+    net_, module_, history_
+        The skorch net, its torch module and its record of the epochs.
+    """
+
+    loss: Any = parameter(
+        "cross_entropy",
+        '"cross_entropy" or torch loss',
+        "The loss, of logits and class numbers.",
+        one_of("cross_entropy"),
+        callable,
+    )
+    class_weight: Any = parameter(
+        None, 'dict, "balanced" or None', "Each class's weight in the cross-entropy.", dict, one_of("balanced"), None
+    )
+    normalize: bool = False
+    patience: int | None = 10
+
+    _head = Classifier
+
+    def _read(self, X: Any, reset: bool) -> Windows:
+        if isinstance(X, Windows):
+            self._read_windows(X, reset)
+            return with_grid(X, X.own_grid()) if reset else X
+        if not _is_list_of_samples(X):
+            samples = read_samples(self, X, reset)
+            return sample_windows(samples, samples.shape[1])
+        arrays = [check_array(x, dtype=np.float64, ensure_2d=False, ensure_all_finite="allow-nan") for x in X]
+        arrays = [x.reshape(len(x), -1) for x in arrays]
+        if len(widths := {x.shape[1] for x in arrays}) > 1:
+            raise ValueError(f"The samples have {sorted(widths)} channels. Pass each as (steps, channels).")
+        if reset:
+            self.n_features_in_ = max(map(len, arrays))
+        return sample_windows(arrays, self.n_features_in_)
+
+    def _inputs(self, windows: Windows, feed: Feed, index: np.ndarray | slice) -> dict[str, Tensor]:
+        inputs = feed.take(index)[0]
+        if not self.windowed_ and "observed" in inputs:
+            length = windows.grid.bounds[feed.series[index] + 1] - feed.first[index]
+            inputs["valid"] = to_device(np.arange(windows.seq_len) < length[:, None], feed.device)
+        return inputs
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn the classes.
+
+        Parameters
+        ----------
+        X : array of shape (n, steps) or (n, steps, channels), list of (steps, channels) arrays, or Windows
+            The samples. Those in a list may differ in length.
+        y : array-like of shape (n,)
+            Their labels.
+        """
+        with self._fitting() as seed:
+            warm = self.__sklearn_is_fitted__()
+            windows = self._read(X, reset=not warm)
+            require_target(self, y)
+            y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
+            check_consistent_length(windows.position, y)
+            check_classification_targets(y)
+            present = np.unique(y)
+            if warm and not np.isin(present, self.classes_).all():
+                raise ValueError(f"warm_start cannot add labels to {self.classes_}. Set warm_start=False.")
+            self.classes_: np.ndarray = self.classes_ if warm else present
+            if len(self.classes_) < 2:
+                raise ValueError(f"y has only one class, {present[0]!r}. Pass samples of at least two.")
+            labels, classes = np.searchsorted(self.classes_, y), len(self.classes_)
+            self._learn_encoding(windows, windows.grid, isinstance(X, Windows))
+            dropout = getattr(self, "dropout", 0.0)
+            head = self._prepare(seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout)
+            device = self._device()
+            feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, passes=self.max_epochs)
+
+            def gather(index: np.ndarray, random: np.random.Generator) -> Batch:
+                return Batch(self._inputs(windows, feed, index), to_device(labels[index], device))
+
+            time = windows.grid.steps(windows.series, windows.position)
+            valid = _latest_share(labels, time, self.validation_fraction)
+            order = np.argsort(windows.position, kind="stable")
+            examples = Examples(order[~valid[order]], gather), Examples(order[valid[order]], gather)
+            self._train(head, examples, seed, self._class_weights(y, present, labels))
+        return self
+
+    def _class_weights(self, y: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Tensor | None:
+        if self.class_weight is None:
+            return None
+        if not isinstance(self.loss, str):
+            raise ValueError("class_weight applies to loss='cross_entropy'. Give a torch loss its own weights.")
+        weights = np.ones(len(self.classes_))
+        weights[np.searchsorted(self.classes_, present)] = compute_class_weight(self.class_weight, classes=present, y=y)
+        return torch.from_numpy(weights / weights[labels].mean()).float()
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities ``(n, classes)``. A sample longer than any in ``fit`` averages windows that cover it."""
+        self._fitted()
+        self._check_kind(isinstance(X, Windows))
+        windows = self._read(X, reset=False)
+        self.encoding_.check(windows.schema)
+        owner, pieces = np.arange(len(windows)), np.ones(len(windows), np.int64)
+        if not self.windowed_:
+            excess = (windows.grid.lengths - windows.seq_len).clip(min=0)
+            pieces += -(-excess // windows.seq_len)
+            owner = owner.repeat(pieces)
+            shift = ranges(np.zeros_like(pieces), pieces) * excess[owner] // (pieces[owner] - 1).clip(min=1)
+            windows = windows.at(owner, windows.position[owner] + shift)
+        module, device, dtype = self._inference(exact=not self.windowed_)
+        feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, adaptive=self.windowed_, dtype=dtype)
+        with torch.inference_mode():
+            logits = torch.cat([module(**self._inputs(windows, feed, rows)) for rows in feed.chunks(module.footprint)])
+        probabilities = logits.cpu().double().softmax(1).numpy()
+        return np.add.reduceat(probabilities, pieces.cumsum() - pieces) / pieces[:, None]
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest label of each sample."""
+        likeliest = self.predict_proba(X).argmax(1)
+        return self.classes_[likeliest]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags

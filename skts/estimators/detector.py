@@ -1,0 +1,152 @@
+"""Scoring rows, or ready-made windows, by how badly they are reconstructed."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import torch
+from sklearn.base import OutlierMixin
+from sklearn.utils import Tags
+
+from .._sklearn import Interval
+from ..parameters import parameter, parameters
+from ..series.windows import Windows
+from ..training.feed import Feed, sample_windows, with_grid
+from ..training.origins import held_out
+from .inputs import read_samples
+from .reconstruction import NeuralReconstructor, restore
+
+FOLDS = 4  # passes over a ready-made window, each hiding every fourth step
+MOST_CALIBRATION_WINDOWS = 20_000
+SHRINKAGE = 0.1  # of the channels' correlations, towards none
+TAIL = 4.0  # degrees of freedom of the Student t by which deviations are scored
+SMALLEST_ERROR = 1e-2  # in standardised units
+
+
+def _surprise(deviation: np.ndarray) -> np.ndarray:
+    return TAIL * np.log1p(deviation**2 / TAIL)
+
+
+@parameters
+class NeuralDetector(OutlierMixin, NeuralReconstructor):
+    """Base class of the detectors.
+
+    Attributes
+    ----------
+    offset_ : float
+        The score below which a row is an anomaly, set from the training data alone.
+    net_, module_, history_
+        The skorch net, its torch module and its record of the epochs.
+    """
+
+    contamination: float = parameter(
+        0.01, "float", "The share of training rows to call anomalous.", Interval(Real, 0, 0.5, closed="right")
+    )
+
+    def _hidden(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+        time = np.arange(shape[1])[:, None]
+        if self.windowed_:
+            return time == shape[1] - 1
+        return time % FOLDS == random.integers(min(FOLDS, shape[1]), size=(shape[0], 1, 1))
+
+    def _read(self, X: Any, reset: bool) -> Windows:
+        """Windows whose last step is the one to score."""
+        if not isinstance(X, Windows):
+            samples = read_samples(self, X, reset)
+            return sample_windows(samples, samples.shape[1])
+        self._read_windows(X, reset)
+        windows = with_grid(X, X.own_grid()) if reset else X
+        return replace(windows, position=X.position + 1, seq_len=X.seq_len + 1)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn what is normal from ``Windows``, or from ready-made windows. ``y`` is ignored."""
+        with self._fitting() as seed:
+            windows = self._read(X, reset=not self.__sklearn_is_fitted__())
+            grid = windows.grid
+            self._learn_encoding(windows, grid, isinstance(X, Windows))
+            # A channel that never moved must count when it does, so it cannot take its scale from the window.
+            scaling = self.encoding_.scaling
+            scale = np.where(scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0))
+            scale[-1] = scaling.scale[-1]
+            self.encoding_ = replace(self.encoding_, scaling=replace(scaling, scale=scale))
+            order = np.argsort(windows.position, kind="stable")
+            windows = windows.at(windows.series[order], windows.position[order])
+            if self.windowed_:
+                held = held_out(grid.lengths, self.validation_fraction, 1)
+                valid = windows.position > (grid.bounds[1:] - held)[windows.series]
+            else:
+                valid = np.arange(len(windows)) >= len(windows) - int(self.validation_fraction * len(windows))
+            self._learn(windows, np.flatnonzero(~valid), np.flatnonzero(valid), seed)
+            self._calibrate(windows)
+        return self
+
+    def _deviations(self, windows: Windows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Standardised values and reconstruction errors ``(windows, scored steps, channels)``, NaN if unobserved."""
+        module, device, dtype = self._inference(exact=not self.windowed_)
+        steps = windows.seq_len
+        feed = Feed(windows, self.encoding_, steps, 0, device, adaptive=self.windowed_, dtype=dtype)
+        time = np.arange(steps)[:, None]
+        patterns = [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
+        scored = slice(-1, None) if self.windowed_ else slice(None)
+        for rows in feed.chunks(module.footprint):
+            inputs = feed.take(rows)[0]
+            x = inputs["x"][:, scored]
+            error = torch.full_like(x, torch.nan)
+            for hidden in patterns:
+                estimate, checkable = restore(module, inputs, hidden)
+                error = torch.where(checkable[:, scored], x - estimate[:, scored], error)
+            if self.windowed_:  # with no past there is no reconstruction to be wrong
+                error[inputs["x"][:, :-1].isnan().all(1, keepdim=True) & ~x.isnan()] = 0
+            yield x.cpu().double().numpy(), error.cpu().double().numpy()
+
+    def _calibrate(self, windows: Windows) -> None:
+        some = slice(None, None, -(-len(windows) // MOST_CALIBRATION_WINDOWS))
+        parts = list(self._deviations(windows.at(windows.series[some], windows.position[some])))
+        values, errors = (np.concatenate(part) for part in zip(*parts))
+        channels, seen = values.shape[2], ~np.isnan(values)
+        if not seen.any():
+            raise ValueError("X is all NaN. Pass rows that observe something.")
+        count = seen.sum((0, 1)).clip(min=1)
+        self.error_scale_ = np.sqrt(np.nansum(errors**2, (0, 1)) / count + SMALLEST_ERROR**2)
+        self.centre_ = np.nansum(values, (0, 1)) / count
+        centred = np.nan_to_num(values - self.centre_).reshape(-1, channels) / np.sqrt(count)
+        covariance = centred.T @ centred
+        spread = np.where(covariance.diagonal() > 0, covariance.diagonal(), SMALLEST_ERROR**2)
+        variances, axes = np.linalg.eigh((1 - SHRINKAGE) * covariance + SHRINKAGE * np.diag(spread))
+        self.whitening_ = axes / np.sqrt(variances) @ axes.T
+        scores = -self._combine(values, errors).mean(1)[seen.any((1, 2))]
+        self.offset_ = float(np.percentile(scores, 100 * self.contamination))
+
+    def _combine(self, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+        """How abnormal each channel is: its error, and its distance from the training data.
+
+        The distance keeps a level shift abnormal after the network, which follows the window, has adapted.
+        """
+        distance = np.nan_to_num(values - self.centre_) @ self.whitening_
+        return np.nan_to_num(_surprise(errors / self.error_scale_) + _surprise(distance)).mean(1)
+
+    def _channel_scores(self, X: Any) -> np.ndarray:
+        self._fitted()
+        self._check_kind(isinstance(X, Windows))
+        windows = self._read(X, reset=False)
+        self.encoding_.check(windows.schema)
+        return -np.concatenate([self._combine(*part) for part in self._deviations(windows)])
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """One score per row; lower is more abnormal. It is the mean of the channels' scores."""
+        return self._channel_scores(X).mean(1)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """:meth:`score_samples` less ``offset_``: negative for anomalies."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """-1 for anomalies and 1 for normal rows."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags

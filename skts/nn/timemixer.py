@@ -1,0 +1,175 @@
+"""TimeMixer (Wang et al., 2024).
+
+Activations are ``(features, sequences, time)``: maps along time and along features are then both plain
+matrix products, with no copy between them.
+"""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .backbone import Backbone, Layout
+from .decomposition import decompose, strongest_frequencies, trend_matrix
+from .dropout import Dropout
+from .layers import StepEmbedding, neighbours
+from .normalization import EPSILON
+
+
+class FeatureLinear(nn.Linear):
+    """A linear layer along the first axis."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addmm(self.bias[:, None], self.weight, x.flatten(1)).unflatten(1, x.shape[1:])
+
+
+def _along_features(d_model: int, d_ff: int) -> nn.Sequential:
+    return nn.Sequential(FeatureLinear(d_model, d_ff), nn.GELU(), FeatureLinear(d_ff, d_model))
+
+
+def _along_time(steps_in: int, steps_out: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(steps_in, steps_out), nn.GELU(), nn.Linear(steps_out, steps_out))
+
+
+class Seasonal(nn.Module):
+    """The seasonal part of one scale."""
+
+    matrix: Tensor
+
+    def __init__(self, steps: int, method: str, kernel_size: int, top_k: int) -> None:
+        super().__init__()
+        self.method, self.top_k = method, top_k
+        if method == "moving_avg":
+            matrix = torch.eye(steps) - trend_matrix(steps, kernel_size)
+            self.register_buffer("matrix", matrix.float(), persistent=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x @ self.matrix if self.method == "moving_avg" else strongest_frequencies(x, self.top_k)
+
+
+class MixingBlock(nn.Module):
+    """Mix seasonal parts from fine to coarse, and trends from coarse to fine."""
+
+    def __init__(self, lengths: list[int], d_model: int, d_ff: int, independent: bool) -> None:
+        super().__init__()
+        self.independent = independent
+        self.down = nn.ModuleList(_along_time(fine, coarse) for fine, coarse in pairwise(lengths))
+        self.up = nn.ModuleList(_along_time(coarse, fine) for fine, coarse in pairwise(lengths))
+        self.cross = _along_features(d_model, d_ff)
+
+    def forward(self, scales: list[Tensor], seasonal_parts: nn.ModuleList) -> list[Tensor]:
+        seasons = [seasonal(x) for seasonal, x in zip(seasonal_parts, scales)]
+        trends = [x - season for x, season in zip(scales, seasons)]
+        if not self.independent:
+            seasons, trends = [self.cross(x) for x in seasons], [self.cross(x) for x in trends]
+        for i, down in enumerate(self.down):
+            seasons[i + 1] = seasons[i + 1] + down(seasons[i])
+        for i, up in reversed(list(enumerate(self.up))):
+            trends[i] = trends[i] + up(trends[i + 1])
+        mixed = [season + trend for season, trend in zip(seasons, trends)]
+        return [x + self.cross(y) for x, y in zip(scales, mixed)] if self.independent else mixed
+
+
+class TimeMixer(Backbone):
+    """Mixing of seasonal parts and trends across several time scales."""
+
+    def __init__(
+        self,
+        layout: Layout,
+        *,
+        down_sampling_layers: int,
+        down_sampling_window: int,
+        down_sampling_method: str,
+        channel_independence: bool,
+        decomp_method: str,
+        kernel_size: int,
+        top_k: int,
+        d_model: int,
+        d_ff: int,
+        e_layers: int,
+        dropout: float,
+        embed: str | None,
+    ) -> None:
+        super().__init__(layout)
+        channels = layout.channels
+        self.window, self.method, self.kernel_size = down_sampling_window, down_sampling_method, kernel_size
+        self.independent, self.marks = channel_independence, layout.marks if embed else 0
+        lengths = [layout.seq_len // self.window**i for i in range(down_sampling_layers + 1)]
+        lengths = lengths[:1] + [steps for steps in lengths[1:] if steps > 1]
+        if self.method == "conv":
+            groups = channels if self.independent else 1
+            self.pool = nn.Conv1d(channels, channels, 3, self.window, 1, 1, groups, False, "circular")
+        self.gain = nn.Parameter(torch.ones(len(lengths), channels))
+        self.shift = nn.Parameter(torch.zeros(len(lengths), channels))
+        width = 1 if self.independent else channels
+        self.embed, self.dropout = StepEmbedding.initial_weight(width, self.marks, d_model), Dropout(dropout)
+        self.seasonal = nn.ModuleList(Seasonal(steps, decomp_method, kernel_size, top_k) for steps in lengths)
+        self.blocks = nn.ModuleList(MixingBlock(lengths, d_model, d_ff, self.independent) for _ in range(e_layers))
+        self.project = nn.Linear(d_model, width)
+        ahead = lengths if layout.pred_len else []
+        self.heads = nn.ModuleList(nn.Linear(steps, layout.pred_len) for steps in ahead)
+        self.trend_heads = nn.ModuleList(
+            nn.Sequential(nn.Linear(steps, steps), nn.Linear(steps, layout.pred_len))
+            for steps in ([] if self.independent else ahead)
+        )
+        self.footprint = layout.seq_len * max(d_ff * channels // width, 3 * channels)
+
+    def coarsen(self, x: Tensor, marks: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The next scale of ``(batch, time, channels)``, less the oldest steps that fill no group."""
+        oldest = x.shape[1] % self.window
+        marks = None if marks is None else marks[:, oldest :: self.window]
+        if self.method == "conv":
+            return self.pool(x[:, oldest:].mT).mT, marks
+        groups = x[:, oldest:].mT.unflatten(2, (-1, self.window))
+        return (groups.mean(3) if self.method == "avg" else groups.amax(3)).mT, marks
+
+    def _embed(self, x: Tensor, marks: Tensor | None) -> Tensor:
+        taps = torch.stack(neighbours(x, 2))  # (3, channels, batch, time)
+        taps = taps if self.independent else taps.flatten(0, 1)[:, None]
+        if marks is not None:
+            taps = torch.cat([taps, marks.permute(2, 0, 1)[:, None].expand(-1, taps.shape[1], -1, -1)])
+        return self.dropout((self.embed @ taps.flatten(1)).view(len(self.embed), -1, x.shape[2]))
+
+    def _mix(self, z: Tensor, x: Tensor, marks: Tensor | None) -> tuple[list[Tensor], list[Tensor]]:
+        """Each scale's features, and the trends set aside. ``z`` is ``x`` normalised."""
+        marks = marks[:, : x.shape[1]] if self.marks and marks is not None else None
+        scales, trends = [], []
+        for i in range(len(self.gain)):
+            if i:
+                x, marks = self.coarsen(x, marks)
+                z = self.normalize(x)[0]
+            part = torch.addcmul(self.shift[i], z, self.gain[i]).permute(2, 0, 1)
+            if not self.independent:
+                part, trend = decompose(part, self.kernel_size)
+                trends.append(trend)
+            scales.append(self._embed(part, marks))
+        for block in self.blocks:
+            scales = block(scales, self.seasonal)
+        return scales, trends
+
+    def _project(self, features: Tensor) -> Tensor:
+        """To ``(channels, batch, time)``, without the bias."""
+        return (self.project.weight @ features.flatten(1)).view(self.layout.channels, -1, features.shape[2])
+
+    def encode(self, x: Tensor) -> Tensor:
+        finest = self._mix(x, x, None)[0][0]
+        width = len(finest) * (self.layout.channels if self.independent else 1)
+        return finest.reshape(width, -1, x.shape[1]).permute(1, 2, 0)
+
+    def forward(self, x: Tensor, observed: Tensor | None = None, marks: Tensor | None = None) -> Tensor:
+        z, loc, scale = self.normalize(x, observed)
+        scales, trends = self._mix(z, x if observed is None else torch.addcmul(loc, z, scale), marks)
+        bias = self.project.bias[:, None, None]
+        if self.layout.pred_len:
+            # Projecting before predicting does a d_model-th of the work; only the biases need care.
+            gain = self.project.weight.sum(1)[:, None, None]
+            weights = torch.cat([head.get_parameter("weight") for head in self.heads], 1)
+            offsets = torch.stack([head.get_parameter("bias") for head in self.heads]).sum(0)
+            out = F.linear(torch.cat([self._project(part) for part in scales], 2), weights)
+            out = out + (gain * offsets + len(scales) * bias)
+            for head, trend in zip(self.trend_heads, trends):
+                out = out + head(trend)
+        else:
+            out = self._project(scales[0]) + bias
+        return (out.permute(1, 2, 0) - self.shift[0]) / (self.gain[0] + EPSILON**2) * scale + loc

@@ -1,0 +1,1 @@
+"""The Windowizer and the normalisers."""

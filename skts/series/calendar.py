@@ -1,0 +1,42 @@
+"""Calendar marks: where in its hour, day, week and year a step falls."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .clock import Clock
+
+# Lowest value, highest value, and the seconds after which the mark repeats.
+MARKS = {
+    "second": (0, 59, 60),
+    "minute": (0, 59, 3600),
+    "hour": (0, 23, 86400),
+    "dayofweek": (0, 6, 7 * 86400),
+    "day": (1, 31, 31 * 86400),
+    "dayofyear": (1, 366, 365 * 86400),
+    "week": (1, 53, 365 * 86400),
+    "month": (1, 12, 365 * 86400),
+}
+
+
+def default_marks(clock: Clock | None) -> list[str]:
+    """The marks that suit a frequency."""
+    if clock is None or clock.kind == "number" or clock.seconds > 360 * 86400:
+        return []
+    if clock.seconds >= 28 * 86400:
+        return ["month"]
+    if clock.seconds >= 7 * 86400:
+        return ["day", "week"]
+    finer = [name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if clock.seconds % unit]
+    return [*finer, "dayofweek", "day", "dayofyear"]
+
+
+def calendar_marks(clock: Clock, step: np.ndarray, phase: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """``(steps, marks)`` in local time, each scaled from its full range to [-0.5, 0.5]."""
+    times = clock.local(step, phase)
+    marks = np.empty((len(times), len(names)), np.float32)
+    for i, name in enumerate(names):
+        low, high, _ = MARKS[name]
+        values = times.isocalendar().week if name == "week" else getattr(times.array, name)
+        marks[:, i] = (np.asarray(values, np.float64) - low) / (high - low) - 0.5
+    return marks

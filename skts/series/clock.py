@@ -1,0 +1,199 @@
+"""Counting time in steps of a frequency."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas import offsets
+from pandas.tseries.frequencies import to_offset
+
+MONTHS_IN = {
+    offsets.MonthBegin: 1,
+    offsets.MonthEnd: 1,
+    offsets.QuarterBegin: 3,
+    offsets.QuarterEnd: 3,
+    offsets.YearBegin: 12,
+    offsets.YearEnd: 12,
+}
+MONTH_ENDS = (offsets.MonthEnd, offsets.QuarterEnd, offsets.YearEnd)
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+OFF_GRID = -1
+FIRST_DAY = np.datetime64("1600-01-03")
+
+
+def describe_times(times: pd.Index) -> str:
+    """The kind of an index of times. Input must keep the kind that it had in ``fit``."""
+    if isinstance(times, pd.PeriodIndex):
+        return f"periods of {times.freqstr}"
+    if isinstance(times, pd.DatetimeIndex):
+        return "times without a zone" if times.tz is None else "times with a zone"
+    return "step numbers"
+
+
+@dataclass
+class Clock:
+    """Maps times to ``(step, phase)`` and back.
+
+    The times of a regular series have consecutive steps and one phase: their offset from the grid, such as
+    the weekday of weekly data. A clock holds plain values only, so that it can be saved.
+
+    ``kind`` says what ``stride`` counts: ``"number"``; ticks of ``"elapsed"`` or of ``"wall"``-clock time;
+    ``"month"``, ``"month_end"``, ``"business"`` days; or, for ``"calendar"``, nothing: the dates of ``freq``
+    are counted from ``anchor``.
+    """
+
+    kind: str
+    stride: int
+    times: str
+    freq: str | None = None
+    unit: str = "us"
+    zone: str | None = None
+    period: str | None = None
+    anchor: int = 0
+    weekmask: str = "1111100"
+    holidays: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, offset: Any, times: pd.Index, wall: bool = False) -> "Clock":
+        """The clock of a pandas offset, or of a whole number for step numbers."""
+        if isinstance(offset, int | np.integer) != (describe_times(times) == "step numbers"):
+            raise ValueError(
+                f"freq={offset!r} does not suit {describe_times(times)}. Give a whole number for step numbers "
+                "and a pandas frequency, such as 'h', for dates."
+            )
+        if isinstance(offset, int | np.integer):
+            return cls("number", int(offset), "step numbers")
+        offset = to_offset(offset)
+        clock = cls("calendar", offset.n, describe_times(times), offset.freqstr)
+        if isinstance(times, pd.PeriodIndex):
+            clock.period, times = times.freqstr, times[:1].to_timestamp()
+        clock.unit = "ns" if times.unit == "ns" else "us"
+        clock.zone = None if times.tz is None else pa.array(times[:1]).type.tz
+        if isinstance(offset, offsets.Day | offsets.Week):
+            clock.kind, clock.stride = "wall", offset.n * clock.day * (7 if isinstance(offset, offsets.Week) else 1)
+        elif isinstance(offset, offsets.Tick):
+            clock.kind = "wall" if wall else "elapsed"
+            clock.stride = offset.nanos * PER_SECOND[clock.unit] // 10**9
+        elif type(offset) in MONTHS_IN:
+            clock.kind = "month_end" if isinstance(offset, MONTH_ENDS) and not clock.period else "month"
+            clock.stride = offset.n * MONTHS_IN[type(offset)]
+        elif type(offset) is pd.DateOffset and offset.kwds and set(offset.kwds) <= {"months", "years"}:
+            clock.kind, clock.freq = "month", None
+            clock.stride = offset.n * (offset.kwds.get("months", 0) + 12 * offset.kwds.get("years", 0))
+        elif isinstance(offset, offsets.BusinessDay):
+            clock.kind = "business"
+            if isinstance(offset, offsets.CustomBusinessDay):
+                clock.weekmask = "".join(str(int(day)) for day in offset.calendar.weekmask)
+                clock.holidays = tuple(map(str, offset.calendar.holidays))
+        elif type(offset) is pd.DateOffset or to_offset(offset.freqstr) != offset:
+            raise ValueError(f"freq={offset!r} is not supported. Use a frequency that has a pandas alias.")
+        else:
+            clock.anchor = int(clock.wall_ticks(times).min())
+        if clock.stride < 1:
+            raise ValueError(f"freq={offset.freqstr!r} is not a positive step that these times can hold.")
+        return clock
+
+    @property
+    def day(self) -> int:
+        """Ticks in a day."""
+        return 86400 * PER_SECOND[self.unit]
+
+    @cached_property
+    def seconds(self) -> float:
+        """The usual length of a step."""
+        if self.kind == "calendar":
+            dates = pd.date_range("2001-01-01", periods=9, freq=self.freq)
+            return float(np.median(np.diff(dates.as_unit("s").asi8)))
+        days = {"month": 30.4375, "month_end": 30.4375, "business": 1}.get(self.kind)
+        return self.stride * (86400 * days if days else 1 / PER_SECOND[self.unit])
+
+    @property
+    def offset(self) -> Any:
+        """The pandas offset, or the whole number between step numbers."""
+        if self.kind == "number":
+            return self.stride
+        if self.freq is None:
+            return pd.DateOffset(months=self.stride)
+        if self.holidays or self.weekmask != "1111100":
+            return offsets.CustomBusinessDay(self.stride, weekmask=self.weekmask, holidays=list(self.holidays))
+        return to_offset(self.freq)
+
+    def _ticks(self, times: pd.DatetimeIndex) -> np.ndarray:
+        return (times if times.unit == self.unit else times.as_unit(self.unit)).asi8
+
+    def wall_ticks(self, times: pd.Index) -> np.ndarray:
+        """Ticks on the local wall clock."""
+        if isinstance(times, pd.PeriodIndex):
+            times = times.to_timestamp()
+        return self._ticks(times.tz_convert(self.zone).tz_localize(None) if self.zone else times)
+
+    def _dates(self, ticks: np.ndarray) -> np.ndarray:
+        return ticks.view(f"M8[{self.unit}]")
+
+    def _calendar(self, before: int, after: int) -> np.ndarray:
+        anchor = pd.Timestamp(self.anchor, unit=self.unit)
+        earlier = pd.date_range(end=anchor, periods=before + 1, freq=self.freq)
+        later = pd.date_range(start=anchor, periods=after + 1, freq=self.freq)
+        return np.concatenate([self._ticks(earlier)[:-1], self._ticks(later)])
+
+    def locate(self, times: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        """Each time's step and phase. The phase is ``OFF_GRID`` where no series could have that time."""
+        if self.kind == "number":
+            count = times.to_numpy()
+        else:
+            count = self._ticks(times) if self.kind == "elapsed" and not self.period else self.wall_ticks(times)
+        if self.kind in ("number", "elapsed", "wall"):
+            step = count // self.stride
+            return step, count - step * self.stride
+        if self.kind == "calendar":
+            reach = self.seconds * PER_SECOND[self.unit] * 0.8
+            before, after = (int(max(0, d) / reach) + 2 for d in (self.anchor - count.min(), count.max() - self.anchor))
+            dates = self._calendar(before, after)
+            found = np.searchsorted(dates, count).clip(max=len(dates) - 1)
+            return found - before, np.where(dates[found] == count, 0, OFF_GRID)
+        days, time = self._dates(count).astype("M8[D]"), count % self.day
+        if self.kind == "business":
+            calendar = np.busdaycalendar(self.weekmask, list(self.holidays))
+            step, lag = np.divmod(np.busday_count(FIRST_DAY, days, busdaycal=calendar), self.stride)
+            return step, np.where(np.is_busday(days, busdaycal=calendar), lag * self.day + time, OFF_GRID)
+        months = days.astype("M8[M]")
+        step, lag = np.divmod(months.astype(np.int64), self.stride)
+        day = ((months + 1).astype("M8[D]") - 1 - days if self.kind == "month_end" else days - months).astype(int)
+        return step, np.where(day < 28, (lag * 28 + day) * self.day + time, OFF_GRID)
+
+    def local(self, step: np.ndarray, phase: np.ndarray) -> pd.DatetimeIndex:
+        """The wall-clock times of steps."""
+        if self.kind in ("elapsed", "wall"):
+            times = pd.DatetimeIndex(self._dates(step * self.stride + phase))
+            if self.zone and self.kind == "elapsed":
+                return times.tz_localize("UTC").tz_convert(self.zone).tz_localize(None)
+            return times
+        if self.kind == "calendar":
+            before = max(0, -int(step.min()))
+            return pd.DatetimeIndex(self._dates(self._calendar(before, max(0, int(step.max())))[step + before]))
+        lag, time = np.divmod(phase, self.day)
+        if self.kind == "business":
+            calendar = np.busdaycalendar(self.weekmask, list(self.holidays))
+            days = np.busday_offset(FIRST_DAY, step * self.stride + lag, "forward", busdaycal=calendar)
+        else:
+            months = (step * self.stride + lag // 28).astype("M8[M]")
+            end = self.kind == "month_end"
+            days = (months + 1).astype("M8[D]") - 1 - lag % 28 if end else months.astype("M8[D]") + lag % 28
+        return pd.DatetimeIndex(self._dates(days.astype(np.int64) * self.day + time))
+
+    def stamps(self, step: np.ndarray, phase: np.ndarray, like: pd.Index) -> pd.Index:
+        """The times of steps, with the type, zone and resolution of ``like``."""
+        if self.kind == "number":
+            return pd.Index(step * self.stride + phase)
+        if self.zone and self.kind == "elapsed":
+            times = pd.DatetimeIndex(self._dates(step * self.stride + phase), tz="UTC")
+        else:
+            times = self.local(step, phase)
+            if self.period:
+                return times.to_period(self.period)
+            if self.zone:
+                times = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+        return (times.tz_convert(like.tz) if self.zone else times).as_unit(like.unit)

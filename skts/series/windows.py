@@ -1,0 +1,111 @@
+"""Lazy windows: the series once, and a position for each row."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..limits import require_memory
+from .grid import Grid, cut, extremes
+from .schema import Schema, one_hot
+from .statistics import BLOCK, Scaling
+
+
+@dataclass(eq=False, repr=False)
+class Windows:
+    """One window per input row: the ``seq_len`` steps strictly before it.
+
+    :class:`~skts.Windowizer` makes these. They hold each series once, whatever ``seq_len`` is.
+    ``numpy.asarray`` gives the lag table, oldest step first, and indexing by rows gives ``Windows`` again.
+    """
+
+    grid: Grid
+    series: np.ndarray
+    position: np.ndarray
+    seq_len: int
+    schema: Schema
+    means: Scaling  # of the channels and the numeric known columns in training: the padding of last resort
+    scaling: Scaling | None = None  # set by SeriesScaler
+    normalization: str | None = None  # set by WindowNormalizer
+    whole: np.ndarray | None = None  # if these are some of the rows, the positions of all
+
+    dtype = np.dtype(np.float64)
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the lag table."""
+        known = len(self.schema.known) + sum(len(labels) for _, labels in self.schema.known_categorical)
+        return len(self), self.seq_len * self.grid.values.shape[1] + known
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    def __repr__(self) -> str:
+        sizes = f"rows={len(self)}, seq_len={self.seq_len}, channels={self.grid.values.shape[1]}"
+        return f"Windows({sizes}, series={self.grid.n_series})"
+
+    def __getitem__(self, key: Any) -> Any:
+        rows, *rest = key if isinstance(key, tuple) else (key,)
+        if isinstance(rows, int | np.integer):
+            return np.asarray(self[[rows]])[(0, *rest)]
+        whole = self.position if self.whole is None else self.whole
+        part = replace(self, series=self.series[rows], position=self.position[rows], whole=whole)
+        if all(index is Ellipsis or (isinstance(index, slice) and index == slice(None)) for index in rest):
+            return part
+        return np.asarray(part)[(slice(None), *rest)]
+
+    def at(self, series: np.ndarray, position: np.ndarray) -> "Windows":
+        """The windows before other positions of the same grid."""
+        return replace(self, series=series, position=position, whole=None)
+
+    def own_grid(self) -> Grid:
+        """The grid without the rows that indexing left out, which a model must not learn from."""
+        if self.whole is None:
+            return self.grid
+        values = self.grid.values.astype(np.float64)
+        values[self.whole] = np.nan
+        values[self.position] = self.grid.values[self.position]
+        return replace(self.grid, values=values)
+
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each series, the position of its first row and the one after its last step."""
+        first, last = extremes(self.position, self.series, self.grid.n_series)
+        if self.whole is None:
+            return first, self.grid.bounds[1:]
+        return np.where(last < first, 0, first), np.where(last < first, 0, last + 1)
+
+    def on_grid(self, rows: np.ndarray) -> np.ndarray:
+        """Row-aligned ``(rows, columns)`` spread over the grid, NaN elsewhere."""
+        out = np.full((len(self.grid.values), rows.shape[1]), np.nan)
+        out[self.position] = rows
+        return out
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if self.scaling is not None or self.normalization is not None:
+            raise ValueError(
+                "These windows passed through SeriesScaler or WindowNormalizer, which only an skts model can "
+                "undo. Remove that step, or use StandardScaler in front of other libraries' models."
+            )
+        require_memory(
+            8 * self.shape[0] * self.shape[1],
+            f"A lag table of {self.shape[0]:,} rows and {self.shape[1]:,} columns",
+            "Lower seq_len, pass fewer rows, or end the pipeline with an skts model, which needs no table.",
+        )
+        grid, channels = self.grid, self.grid.values.shape[1]
+        means = self.means.of(grid.ids, grid.n_series)[0]
+        table = np.empty(self.shape, dtype or self.dtype)
+        size = max(1, BLOCK // self.shape[1])
+        for rows in (slice(start, start + size) for start in range(0, len(self), size)):
+            series, position = self.series[rows], self.position[rows]
+            lags = cut(grid.values, grid.bounds, series, position - self.seq_len, self.seq_len)
+            if (missing := np.isnan(lags)).any():
+                count = self.seq_len - missing.sum(1)
+                mean = np.where(count > 0, np.nansum(lags, 1) / count.clip(min=1), means[series, :channels])
+                lags = np.where(missing, mean[:, None], lags)
+            known = cut(grid.known, grid.bounds, series, position, 1)[:, 0]
+            numbers, codes = np.split(known, [len(self.schema.known)], 1)
+            parts = [lags.reshape(len(lags), -1), np.where(np.isnan(numbers), means[series, channels:], numbers)]
+            parts += [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
+            table[rows] = np.hstack(parts)
+        return table

@@ -1,0 +1,1 @@
+"""Batches, losses, the skorch net and the exact solver."""

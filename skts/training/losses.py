@@ -1,0 +1,35 @@
+"""Losses that leave out unobserved targets."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "mse": F.mse_loss,
+    "mae": F.l1_loss,
+    "huber": F.huber_loss,
+    "cross_entropy": F.cross_entropy,
+}
+
+
+class Loss(nn.Module):
+    """A named or torch loss. Where ``weight`` is given, it is each class's weight in the cross-entropy."""
+
+    weight: Tensor | None
+
+    def __init__(self, loss: Any = "mse", weight: Tensor | None = None) -> None:
+        super().__init__()
+        self.loss = LOSSES[loss] if isinstance(loss, str) else loss() if isinstance(loss, type) else loss
+        self.register_buffer("weight", weight, persistent=False)
+
+    def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
+        """The mean over all entries, those outside ``mask`` counting as exact."""
+        if self.weight is not None:
+            return (F.cross_entropy(prediction, target, reduction="none") * self.weight[target]).mean()
+        if mask is not None:
+            prediction, target = torch.where(mask, prediction, 0.0), torch.where(mask, target, 0.0)
+        loss = self.loss(prediction, target)
+        return loss.mean() if loss.ndim else loss

@@ -1,0 +1,196 @@
+"""The skorch net that trains every estimator."""
+
+import math
+import traceback
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, Self
+
+import torch
+from skorch import NeuralNet
+from skorch.callbacks import EpochTimer
+from torch import Tensor
+
+from . import parallel
+from .batches import Batch, Examples, Loader
+from .callbacks import BestWeights, Progress
+from .devices import RandomStream
+
+CACHE_FOOTPRINT = 1 << 20
+AVERAGED_SHARE = 5  # the average of the weights reaches back about one fifth of the steps taken
+
+
+def _raised_by_skorch(interrupt: KeyboardInterrupt) -> bool:
+    """skorch's ``EarlyStopping`` ends training with the exception that Ctrl-C raises."""
+    frame = list(traceback.walk_tb(interrupt.__traceback__))[-1][0]
+    return frame.f_code.co_qualname == "EarlyStopping.on_epoch_end"
+
+
+class Net(NeuralNet):
+    """A ``NeuralNet`` for :class:`Examples`.
+
+    It validates, checkpoints and ends with a running average of the weights, reads losses back from the device
+    once an epoch, and lets Ctrl-C through. ``fit`` takes the training and validation examples as a pair.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        seed: int = 0,
+        epoch_size: int | None = None,
+        patience: int | None = None,
+        precision: str = "float32",
+        distributed: bool = False,
+        pretrained: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        self.seed, self.epoch_size, self.patience = seed, epoch_size, patience
+        self.precision, self.distributed, self.pretrained = precision, distributed, pretrained
+
+    @property
+    def _default_callbacks(self) -> list[tuple[str, Any]]:
+        return [("epoch_timer", EpochTimer())]
+
+    def torch_compile(self, module: Any, name: str) -> Any:
+        """Leave the module itself, and so its state dict, as it is; training calls a compiled wrapper."""
+        return module
+
+    def ready(self) -> Self:
+        """Initialise for prediction alone: a first optimiser costs a second of imports."""
+        self._initialize_virtual_params()
+        self._initialize_module()
+        self._initialize_history()
+        self.callbacks_, self.initialized_ = [], True
+        self.module_.eval()
+        return self
+
+    def get_iterator(self, dataset: Any, training: bool = False) -> Any:
+        if not isinstance(dataset, Examples):
+            return super().get_iterator(dataset, training)
+        share = parallel.join() if self.distributed else (0, 1)
+        size = len(dataset) if self.batch_size == -1 else self.batch_size
+        limit = self.epoch_size if training or self.epoch_size is None else max(1, self.epoch_size // 4)
+        return Loader(dataset, size, limit, training, self.seed, *share)
+
+    def _run(self, batch: Batch, training: bool) -> dict[str, Tensor]:
+        """The loss of a batch, and in training its gradient, in parts that fit the processor's cache."""
+        target, mask = batch.target if isinstance(batch.target, tuple) else (batch.target, None)
+        total = size = len(target)
+        if target.is_cpu and not self.compile and (self.module_.backbone.separable or not training):
+            size = math.ceil(total / math.ceil(total * self.module_.footprint / CACHE_FOOTPRINT))
+        counted = 1.0 if mask is None else mask.float().mean().clamp(min=1e-12)
+        losses, predictions = [], []
+        for start in range(0, total, size):
+            part = slice(start, start + size)
+            inputs = batch.inputs if size == total else {key: value[part] for key, value in batch.inputs.items()}
+            reduced = torch.autocast(target.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
+            with self.stream_.active(), reduced:
+                prediction = (self.forward_[0] if training else self.module_)(**inputs).float()
+            loss = self.criterion_(prediction, target[part], None if mask is None else mask[part])
+            if size < total or mask is not None:
+                loss = loss * (len(prediction) / total / counted)
+            if training:
+                loss.backward()
+            losses.append(loss.detach())
+            predictions.append(prediction.detach())
+        if size == total:
+            return {"loss": losses[0], "y_pred": predictions[0]}
+        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(predictions)}
+
+    def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
+        step = self._run(batch, training=True)
+        if self.distributed:
+            parallel.average([weight.grad for weight in self.weights_ if weight.grad is not None])
+        return step
+
+    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
+        step = super().train_step(batch, **fit_params)
+        self.steps_ += 1
+        torch._foreach_lerp_(self.averages_, self.values_, AVERAGED_SHARE / (self.steps_ + AVERAGED_SHARE - 1))
+        return step
+
+    def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
+        with torch.no_grad():
+            return self._run(batch, training=False)
+
+    def _mean(self, losses: list[Tensor], sizes: list[int]) -> tuple[float, list[float]]:
+        each = torch.stack(losses).cpu().double()
+        mean = (each * torch.tensor(sizes)).sum() / sum(sizes)
+        if self.distributed:
+            parallel.average([mean])
+        if not math.isfinite(mean):
+            raise ValueError(f"The loss became {float(mean)} with lr={self.lr}. Try a lower lr.")
+        return float(mean), each.tolist()
+
+    def run_single_epoch(
+        self, iterator: Loader, training: bool, prefix: str, step_fn: Callable[..., Any], **fit_params: Any
+    ) -> None:
+        self.module_.train(training)
+        losses, sizes, records = [], [], []
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch)
+            losses.append(step["loss"])
+            sizes.append(len(step["y_pred"]))
+            records.append(self.history[-1]["batches"][-1])
+            records[-1].update({f"{prefix}_loss": step["loss"], f"{prefix}_batch_size": sizes[-1]})
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+        mean, each = self._mean(losses, sizes)
+        for record, loss in zip(records, each):
+            record[f"{prefix}_loss"] = loss
+        earlier = [row.get(f"{prefix}_loss", math.inf) for row in self.history[self.first_epoch_ : -1]]
+        self.history.record(f"{prefix}_loss", mean)
+        self.history.record(f"{prefix}_loss_best", mean < min(earlier, default=math.inf))
+        self.history.record(f"{prefix}_batch_count", len(each))
+
+    def _epoch(self, train: Loader, valid: Loader | None) -> None:
+        datasets = {"dataset_train": train.examples, "dataset_valid": valid and valid.examples}
+        train.epoch = len(self.history)
+        self.stream_ = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
+        self.notify("on_epoch_begin", **datasets)
+        self.run_single_epoch(train, True, "train", self.train_step)
+        if self.distributed:
+            parallel.average_buffers(self.module_)
+        self.latest_ = [value.clone() for value in self.values_]
+        torch._foreach_copy_(self.values_, self.averages_)
+        if valid is not None:
+            self.run_single_epoch(valid, False, "valid", self.validation_step)
+        self.notify("on_epoch_end", **datasets)
+
+    def partial_fit(self, X: tuple[Examples, Examples], y: None = None, **fit_params: Any) -> Self:
+        """Train until ``max_epochs`` more epochs are in the history, those of a loaded checkpoint included."""
+        train = self.get_iterator(X[0], training=True)
+        valid = self.get_iterator(X[1]) if len(X[1]) else None
+        best = BestWeights(self.patience).initialize()
+        self.callbacks_.insert(1, ("best_weights", best))
+        if self.verbose and train.rank == 0:
+            name = type(self.module_.backbone).__name__
+            self.callbacks_.append(("progress", Progress(self.max_epochs * len(train), name)))
+        self.first_epoch_, self.finished_ = len(self.history), False
+        self.notify("on_train_begin", X=X[0], y=None)
+        resumed = len(self.history) - self.first_epoch_
+        self.weights_ = [weight for weight in self.module_.parameters() if weight.requires_grad]
+        self.values_ = [weight.detach() for weight in self.weights_]
+        self.averages_, self.latest_ = [value.clone() for value in self.values_], self.values_
+        self.steps_ = max(0, resumed) * len(train)
+        self.forward_ = [torch.compile(self.module_) if self.compile else self.module_]  # a list: not a new module
+        if valid is not None and (resumed or self.pretrained):
+            self.stream_ = RandomStream(self.seed, torch.device(self.device))
+            self.module_.eval()
+            steps = [self.validation_step(batch) for batch in valid]
+            best.consider(self, self._mean([s["loss"] for s in steps], [len(s["y_pred"]) for s in steps])[0])
+        try:
+            while len(self.history) < self.first_epoch_ + self.max_epochs and not self.finished_:
+                torch._foreach_copy_(self.values_, self.latest_)
+                self._epoch(train, valid)
+        except KeyboardInterrupt as interrupt:
+            if not _raised_by_skorch(interrupt):
+                raise
+        self.notify("on_train_end", X=X[0], y=None)
+        self.module_.eval().zero_grad()
+        if not torch.stack([value.isfinite().all() for value in self.values_]).all():
+            raise ValueError(f"The weights became NaN with lr={self.lr}. Try a lower lr.")
+        for name in ("weights_", "values_", "averages_", "latest_", "forward_", "stream_"):
+            vars(self).pop(name, None)
+        return self

@@ -1,0 +1,40 @@
+"""Data-parallel training over the processes that ``torchrun`` starts."""
+
+import os
+
+import torch
+from torch import Tensor, nn
+from torch import distributed as dist
+
+
+def join() -> tuple[int, int]:
+    """This process's rank and the number of processes, after joining the group if need be."""
+    if not dist.is_initialized():
+        if "RANK" not in os.environ:
+            raise ValueError("distributed=True needs a process group. Start the program with torchrun.")
+        dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    return dist.get_rank(), dist.get_world_size()
+
+
+def agree(seed: int) -> int:
+    """The first process's seed."""
+    join()
+    shared = torch.tensor(seed)
+    dist.broadcast(shared, 0)
+    return int(shared)
+
+
+def average(tensors: list[Tensor]) -> None:
+    """Replace tensors by their means over the processes, in one exchange."""
+    flat = torch.cat([tensor.flatten() for tensor in tensors])
+    dist.all_reduce(flat)
+    flat /= dist.get_world_size()
+    for tensor, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):
+        tensor.copy_(mean.view(tensor.shape))
+
+
+def average_buffers(module: nn.Module) -> None:
+    """Make running statistics, which each process gathers from its own windows, the same everywhere."""
+    saved = module.state_dict()
+    if buffers := [value for name, value in module.named_buffers() if name in saved and value.is_floating_point()]:
+        average(buffers)
