@@ -13,6 +13,7 @@ from .estimators.patchtst import PatchTSTClassifier as PatchTSTClassifier
 from .estimators.patchtst import PatchTSTDetector as PatchTSTDetector
 from .estimators.patchtst import PatchTSTImputer as PatchTSTImputer
 from .estimators.patchtst import PatchTSTRegressor as PatchTSTRegressor
+from .estimators.regressor import ExternalTargetWarning as ExternalTargetWarning
 from .estimators.timemixer import TimeMixerClassifier as TimeMixerClassifier
 from .estimators.timemixer import TimeMixerDetector as TimeMixerDetector
 from .estimators.timemixer import TimeMixerImputer as TimeMixerImputer
@@ -21,7 +22,6 @@ from .estimators.timesnet import TimesNetClassifier as TimesNetClassifier
 from .estimators.timesnet import TimesNetDetector as TimesNetDetector
 from .estimators.timesnet import TimesNetImputer as TimesNetImputer
 from .estimators.timesnet import TimesNetRegressor as TimesNetRegressor
-from .estimators.regressor import ExternalTargetWarning as ExternalTargetWarning
 from .evaluation.backtesting import backtest as backtest
 from .evaluation.detection import channel_scores as channel_scores
 from .evaluation.forecasting import forecast as forecast

@@ -16,11 +16,15 @@ class AdapterRegressor(NeuralRegressor):
 
     module: Any = parameter(None, "class", "The research model. Required.", callable)
     config: dict[str, Any] | None = parameter(
-        None, "dict or None", "Attributes of ``configs``, over the usual defaults. Sizes come from the data.", dict, None
+        None,
+        "dict or None",
+        "Attributes of ``configs``, over the usual defaults. Sizes come from the data.",
+        dict,
+        None,
     )
     normalize: bool = False
 
     _backbone = Adapter
 
-    def _uses_marks(self) -> bool:
-        return True
+    def _uses_marks(self) -> str | None:
+        return "all"

@@ -55,7 +55,12 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         callable,
     )
     class_weight: Any = parameter(
-        None, 'dict, "balanced" or None', "Each class's weight in the cross-entropy.", dict, one_of("balanced"), None
+        None,
+        'dict, "balanced" or None',
+        "Each class's weight in the cross-entropy.",
+        dict,
+        one_of("balanced"),
+        None,
     )
     normalize: bool = False
     patience: int | None = 10
@@ -75,6 +80,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             raise ValueError(f"The samples have {sorted(widths)} channels. Pass each as (steps, channels).")
         if reset:
             self.n_features_in_ = max(map(len, arrays))
+            self.padded_ = min(map(len, arrays)) < self.n_features_in_
         return sample_windows(arrays, self.n_features_in_)
 
     def _inputs(self, windows: Windows, feed: Feed, index: np.ndarray | slice) -> dict[str, Tensor]:
@@ -110,7 +116,9 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             labels, classes = np.searchsorted(self.classes_, y), len(self.classes_)
             self._learn_encoding(windows, windows.grid, isinstance(X, Windows))
             dropout = getattr(self, "dropout", 0.0)
-            head = self._prepare(seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout)
+            head = self._prepare(
+                seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout
+            )
             device = self._device()
             feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, passes=self.max_epochs)
 
@@ -121,16 +129,24 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             valid = _latest_share(labels, time, self.validation_fraction)
             order = np.argsort(windows.position, kind="stable")
             examples = Examples(order[~valid[order]], gather), Examples(order[valid[order]], gather)
-            self._train(head, examples, seed, self._class_weights(y, present, labels))
+            weights = self._class_weights(y, present, labels)
+            if not warm:  # start from the classes' shares, which a short training could not reach
+                mass = torch.from_numpy(np.bincount(labels)) * (1.0 if weights is None else weights)
+                head.get_parameter("logits.bias").detach().copy_((mass / mass.mean()).clamp(min=1e-9).log())
+            self._train(head, examples, seed, weights)
         return self
 
     def _class_weights(self, y: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Tensor | None:
         if self.class_weight is None:
             return None
         if not isinstance(self.loss, str):
-            raise ValueError("class_weight applies to loss='cross_entropy'. Give a torch loss its own weights.")
+            raise ValueError(
+                "class_weight applies to loss='cross_entropy'. Give a torch loss its own weights."
+            )
         weights = np.ones(len(self.classes_))
-        weights[np.searchsorted(self.classes_, present)] = compute_class_weight(self.class_weight, classes=present, y=y)
+        weights[np.searchsorted(self.classes_, present)] = compute_class_weight(
+            self.class_weight, classes=present, y=y
+        )
         return torch.from_numpy(weights / weights[labels].mean()).float()
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -149,7 +165,9 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         module, device, dtype = self._inference(exact=not self.windowed_)
         feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, adaptive=self.windowed_, dtype=dtype)
         with torch.inference_mode():
-            logits = torch.cat([module(**self._inputs(windows, feed, rows)) for rows in feed.chunks(module.footprint)])
+            logits = torch.cat(
+                [module(**self._inputs(windows, feed, rows)) for rows in feed.chunks(module.footprint)]
+            )
         probabilities = logits.cpu().double().softmax(1).numpy()
         return np.add.reduceat(probabilities, pieces.cumsum() - pieces) / pieces[:, None]
 

@@ -68,7 +68,9 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
             self._learn_encoding(windows, grid, isinstance(X, Windows))
             # A channel that never moved must count when it does, so it cannot take its scale from the window.
             scaling = self.encoding_.scaling
-            scale = np.where(scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0))
+            scale = np.where(
+                scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0)
+            )
             scale[-1] = scaling.scale[-1]
             self.encoding_ = replace(self.encoding_, scaling=replace(scaling, scale=scale))
             order = np.argsort(windows.position, kind="stable")
@@ -88,7 +90,9 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         steps = windows.seq_len
         feed = Feed(windows, self.encoding_, steps, 0, device, adaptive=self.windowed_, dtype=dtype)
         time = np.arange(steps)[:, None]
-        patterns = [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
+        patterns = (
+            [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
+        )
         scored = slice(-1, None) if self.windowed_ else slice(None)
         for rows in feed.chunks(module.footprint):
             inputs = feed.take(rows)[0]

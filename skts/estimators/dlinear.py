@@ -71,7 +71,9 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         one_of("auto"),
     )
 
-    def _optimise(self, head: Forecaster, windows: Windows, problem: Problem, seed: int, pretrained: bool = False) -> None:
+    def _optimise(
+        self, head: Forecaster, windows: Windows, problem: Problem, seed: int, pretrained: bool = False
+    ) -> None:
         assert isinstance(head.backbone, DLinear)
         paired = not head.free or (not self.windowed_ and head.outputs == head.backbone.layout.channels)
         obstacles = {
@@ -96,7 +98,9 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
             super()._optimise(head, windows, problem, seed, pretrained)
             return
         if head.past is not None and not head.free:
-            solve_past(head.eval(), Feed(windows, self.encoding_, windows.seq_len, 0, self._device()), problem)
+            solve_past(
+                head.eval(), Feed(windows, self.encoding_, windows.seq_len, 0, self._device()), problem
+            )
         self.held_out_ = np.zeros(windows.grid.n_series, np.int64)
         self._adopt(head)
 

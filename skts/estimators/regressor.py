@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -35,7 +36,9 @@ def _require_observed(values: np.ndarray, columns: list[int], names: list[Any]) 
         return
     empty = np.isnan(value_range(values, np.array([0, len(values)]))[0][0, columns])
     if empty.any():
-        raise ValueError(f"The target {names[empty.argmax()]!r} is all NaN. Drop it, or pass rows that observe it.")
+        raise ValueError(
+            f"The target {names[empty.argmax()]!r} is all NaN. Drop it, or pass rows that observe it."
+        )
 
 
 @parameters
@@ -51,10 +54,19 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
     """
 
     pred_len: int | None = parameter(
-        None, "int or None", "Steps to forecast. None is 1 behind a Windowizer, and the length of y without.", COUNT, None
+        None,
+        "int or None",
+        "Steps to forecast. None is 1 behind a Windowizer, and the length of y without.",
+        COUNT,
+        None,
     )
     clip: Any = parameter(
-        None, "(low, high) or None", "Bounds of forecasts and quantiles; either may be None.", tuple, list, None
+        None,
+        "(low, high) or None",
+        "Bounds of forecasts and quantiles; either may be None.",
+        tuple,
+        list,
+        None,
     )
 
     _head = Forecaster
@@ -75,7 +87,9 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             previous = getattr(self, "targets_", None)
             windows, problem = self._pose_series(X, y) if isinstance(X, Windows) else self._pose_samples(X, y)
             if previous is not None and previous.channels != self.targets_.channels:
-                raise ValueError(f"warm_start cannot change the targets from {previous.names}. Set warm_start=False.")
+                raise ValueError(
+                    f"warm_start cannot change the targets from {previous.names}. Set warm_start=False."
+                )
             head = self._prepare(
                 seed,
                 windows,
@@ -121,7 +135,9 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             statistics = self.output_scaling_.of(grid.ids, grid.n_series)
         else:
             self.output_scaling_, values = None, grid.values
-            if given is None or np.array_equal(np.isnan(given), np.isnan(values[:, channels][windows.position])):
+            if given is None or np.array_equal(
+                np.isnan(given), np.isnan(values[:, channels][windows.position])
+            ):
                 columns = channels
             else:  # an imputer came first: only what y observes is a target
                 values = targets.to_channel_units(targets.on_grid(windows, given))
@@ -142,15 +158,23 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             )
         origins = origins.trainable()
         self.targets_: Targets = targets
-        self.pred_len_, self.held_out_ = horizon, held * origins.valid.any()
+        # Before a warm start, the weights may have been fitted to the rows that now validate.
+        self.pred_len_, self.held_out_ = (
+            horizon,
+            held * (origins.valid.any() and not self.__sklearn_is_fitted__()),
+        )
         outputs = self._tape(values, grid.bounds, statistics, horizon)
         paired = channels or list(range(len(columns)))
-        return windows, Problem(inputs, outputs, paired, columns, origins, origins.position, values is grid.values)
+        return windows, Problem(
+            inputs, outputs, paired, columns, origins, origins.position, values is grid.values
+        )
 
     def _pose_samples(self, X: Any, y: Any) -> tuple[Windows, Problem]:
         samples = read_samples(self, X, reset=not self.__sklearn_is_fitted__())
         require_target(self, y)
-        y = check_array(y, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite="allow-nan", input_name="y")
+        y = check_array(
+            y, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite="allow-nan", input_name="y"
+        )
         check_consistent_length(samples, y)
         count, horizon = len(y), y.shape[1] if y.ndim > 1 else 1
         if y.ndim > 3 or self.pred_len not in (None, horizon):
@@ -175,7 +199,9 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         outputs = self._tape(values, bounds, self.output_scaling_.of(None, count), horizon)
         return windows, Problem(inputs, outputs, columns, columns, origins, bounds[rows], continuous=False)
 
-    def _optimise(self, head: Forecaster, windows: Windows, problem: Problem, seed: int, pretrained: bool = False) -> None:
+    def _optimise(
+        self, head: Forecaster, windows: Windows, problem: Problem, seed: int, pretrained: bool = False
+    ) -> None:
         """Train ``head`` on ``windows``, which are the problem's origins."""
         device, origins, source = self._device(), problem.origins, problem.outputs
         feed = Feed(windows, self.encoding_, windows.seq_len, self.pred_len_, device, passes=self.max_epochs)
@@ -200,21 +226,30 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             raise ValueError(f"clip={self.clip!r} must be (low, high) with low <= high; either may be None.")
         return np.clip(values, *bounds)
 
+    def _output_scales(self) -> np.ndarray:
+        """The scales of targets outside ``X``. An unseen series has no window of them, so it gets the usual ones."""
+        assert self.output_scaling_ is not None
+        return np.vstack([self.output_scaling_.scale[:-1], self.output_scaling_.typical_scale()])
+
     def _forecaster(self, windows: Windows) -> Callable[[np.ndarray | slice], np.ndarray]:
         """A function from some of ``windows`` to their forecasts ``(windows, pred_len, targets)``."""
         module, device, dtype = self._inference(exact=not self.windowed_)
         steps, targets, grid = module.backbone.layout.seq_len, self.targets_, windows.grid
-        feed = Feed(windows, self.encoding_, steps, self.pred_len_, device, adaptive=self.windowed_, dtype=dtype)
+        feed = Feed(
+            windows, self.encoding_, steps, self.pred_len_, device, adaptive=self.windowed_, dtype=dtype
+        )
         if self.output_scaling_ is not None:
-            own_loc, own_scale = self.output_scaling_.of(grid.ids, grid.n_series)
-            unseen = ~own_scale.any(1, keepdims=True) & (own_loc == self.output_scaling_.loc[-1])
-            own_scale = np.where(unseen, self.output_scaling_.typical_scale(), own_scale)
+            own_loc, own_scale = replace(self.output_scaling_, scale=self._output_scales()).of(
+                grid.ids, grid.n_series
+            )
         every = targets.channels == list(range(grid.values.shape[1]))
 
         def forecast(rows: np.ndarray | slice) -> np.ndarray:
             index = np.arange(*rows.indices(len(feed))) if isinstance(rows, slice) else rows
             shape = (len(index), len(targets.names), self.pred_len_)
-            require_memory(8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once.")
+            require_memory(
+                8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once."
+            )
             out = torch.empty(shape, dtype=torch.float64).mT
             for chunk in feed.chunks(module.footprint, len(index)):
                 inputs, loc, scale = feed.take(index[chunk])
@@ -225,7 +260,9 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
                 with torch.inference_mode():
                     z = module(**inputs).cpu()
                 if not torch.isfinite(z.sum()):
-                    raise ValueError("The network's output is not finite: X is far outside the range seen in fit.")
+                    raise ValueError(
+                        "The network's output is not finite: X is far outside the range seen in fit."
+                    )
                 loc, scale = loc * targets.slope + targets.offset, scale * targets.slope
                 out[chunk].copy_(z).mul_(torch.from_numpy(scale)).add_(torch.from_numpy(loc))
             return self._clipped(out.numpy())
@@ -265,14 +302,18 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             require_target(self, y)
             actual = read_target(y, len(X))[0] if isinstance(X, Windows) else np.asarray(y, np.float64)
         if actual.size != predicted.size:
-            raise ValueError(f"y has shape {actual.shape} and the predictions {predicted.shape}. Pass the y of fit.")
+            raise ValueError(
+                f"y has shape {actual.shape} and the predictions {predicted.shape}. Pass the y of fit."
+            )
         actual, predicted = actual.reshape(len(predicted), -1), predicted.reshape(len(predicted), -1)
         seen = ~np.isnan(actual)
         if seen.all():
             return float(r2_score(actual, predicted))
         scores = [r2_score(a[s], p[s]) for a, p, s in zip(actual.T, predicted.T, seen.T) if s.sum() > 1]
         if not scores:
-            raise ValueError("No target is observed twice in these rows, so R² is undefined. Score other rows.")
+            raise ValueError(
+                "No target is observed twice in these rows, so R² is undefined. Score other rows."
+            )
         return float(np.mean(scores))
 
     @property

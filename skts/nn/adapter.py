@@ -33,7 +33,9 @@ class Configs(SimpleNamespace):
     """The attributes that a research model reads."""
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(f"The module reads configs.{name}, which is not set. Pass config={{{name!r}: ...}}.")
+        raise AttributeError(
+            f"The module reads configs.{name}, which is not set. Pass config={{{name!r}: ...}}."
+        )
 
 
 class Adapter(Backbone):
@@ -41,7 +43,9 @@ class Adapter(Backbone):
 
     separable = False
 
-    def __init__(self, layout: Layout, *, module: Callable[..., nn.Module], config: dict[str, Any] | None) -> None:
+    def __init__(
+        self, layout: Layout, *, module: Callable[..., nn.Module], config: dict[str, Any] | None
+    ) -> None:
         super().__init__(layout)
         config = config or {}
         sizes = {"seq_len": layout.seq_len, "pred_len": layout.pred_len, "horizon": layout.pred_len}
@@ -56,7 +60,9 @@ class Adapter(Backbone):
         settings = DEFAULTS | sizes | inferred | config
         self.label_len: int = settings["label_len"]
         if self.label_len > layout.seq_len:
-            raise ValueError(f"label_len={self.label_len} exceeds seq_len={layout.seq_len}. Lower it in config.")
+            raise ValueError(
+                f"label_len={self.label_len} exceeds seq_len={layout.seq_len}. Lower it in config."
+            )
         self.model = module(Configs(**settings))
         self.footprint *= 64
 
@@ -64,7 +70,9 @@ class Adapter(Backbone):
         steps, horizon = self.layout.seq_len, self.layout.pred_len
         past_marks = None if marks is None else marks[:, :steps].contiguous()
         # A copy, because research models often normalise their input in place.
-        out = self.model(x.contiguous().clone(), past_marks, *decoder_input(x, marks, self.label_len, horizon))
+        out = self.model(
+            x.contiguous().clone(), past_marks, *decoder_input(x, marks, self.label_len, horizon)
+        )
         out = (out[0] if isinstance(out, tuple) else out)[:, -horizon:]
         if out.shape[1:] != (horizon, self.layout.channels):
             raise ValueError(

@@ -6,13 +6,14 @@ from torch.nn import functional as F
 
 
 def _window_means(x: Tensor, width: int) -> Tensor:
-    total = F.pad(x, (1, 0)).cumsum(-1)
-    return (total[..., width:] - total[..., :-width]) / width
+    """The means of ``width`` consecutive steps, from the second step on."""
+    total = x.cumsum(-1)
+    return (total[..., width:] - total[..., :-width]).div_(width)
 
 
 def decompose(x: Tensor, width: int) -> tuple[Tensor, Tensor]:
     """``(seasonal, trend)``, the trend a moving average with the edge values repeated."""
-    front = x[..., :1].expand(*x.shape[:-1], width // 2)
+    front = x[..., :1].expand(*x.shape[:-1], width // 2 + 1)
     back = x[..., -1:].expand(*x.shape[:-1], (width - 1) // 2)
     trend = _window_means(torch.cat([front, x, back], -1), width)
     return x - trend, trend
@@ -26,7 +27,7 @@ def trend_matrix(steps: int, width: int) -> Tensor:
 def through_trend(weight: Tensor, width: int) -> Tensor:
     """Weights that give, on a sequence, what ``weight`` gives on its trend."""
     steps, front = weight.shape[-1], width // 2
-    spread = _window_means(F.pad(weight, (width - 1, width - 1)), width)
+    spread = _window_means(F.pad(weight, (width, width - 1)), width)
     if steps == 1:
         return spread.sum(-1, keepdim=True)
     first, middle, last = spread.split([front + 1, steps - 2, width - front], -1)

@@ -19,7 +19,7 @@ class Head(nn.Module):
     """A backbone put to a task."""
 
     backbone: Backbone
-    effects: KnownEffects | None = None
+    effects: KnownEffects | None
 
     @property
     def footprint(self) -> int:
@@ -52,7 +52,7 @@ class Forecaster(Head):
         self.free, self.narrow = targets is None, self.targets is not None and not mixes_channels
         self.backbone = build(replace(layout, channels=outputs) if self.narrow else layout)
         self.past = self.readout = None
-        if self.free or (self.narrow and outputs < layout.channels):
+        if self.free or outputs < layout.channels:
             self.past = PastEffects(
                 layout.seq_len, layout.channels, layout.pred_len * outputs, not self.free, layout.persistence
             )
@@ -62,14 +62,20 @@ class Forecaster(Head):
                 torch.eye(outputs) if same else torch.full((outputs, layout.channels), 1 / layout.channels)
             )
         if effects is not None:
-            self.refine = nn.Sequential(nn.Linear(HIDDEN + outputs, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, outputs))
+            self.refine = nn.Sequential(
+                nn.Linear(HIDDEN + outputs, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, outputs)
+            )
             for parameter in self.refine[-1].parameters():
                 nn.init.zeros_(parameter)
             spread = torch.eye(layout.channels)[targets] if targets else torch.zeros(outputs, layout.channels)
             self.register_buffer("spread", spread, persistent=False)
 
     def forward(
-        self, x: Tensor, observed: Tensor | None = None, marks: Tensor | None = None, known: Tensor | None = None
+        self,
+        x: Tensor,
+        observed: Tensor | None = None,
+        marks: Tensor | None = None,
+        known: Tensor | None = None,
     ) -> Tensor:
         if self.effects is not None:
             effect, hidden = self.effects(known, marks)
@@ -94,7 +100,13 @@ class Classifier(Head):
     """Logits from the backbone's features, with padded steps zeroed."""
 
     def __init__(
-        self, build: Builder, layout: Layout, *, classes: int, dropout: float, effects: KnownEffects | None = None
+        self,
+        build: Builder,
+        layout: Layout,
+        *,
+        classes: int,
+        dropout: float,
+        effects: KnownEffects | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.effects, self.dropout = build(layout), effects, Dropout(dropout)

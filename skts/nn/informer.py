@@ -12,7 +12,9 @@ from .layers import Attention, FeedForward, StepEmbedding
 SCORES_AT_ONCE = 1 << 16
 
 
-def decoder_input(x: Tensor, marks: Tensor | None, label_len: int, pred_len: int) -> tuple[Tensor, Tensor | None]:
+def decoder_input(
+    x: Tensor, marks: Tensor | None, label_len: int, pred_len: int
+) -> tuple[Tensor, Tensor | None]:
     """The last ``label_len`` steps followed by zeros, and the marks of all those steps."""
     first = x.shape[1] - label_len
     return F.pad(x[:, first:], (0, 0, 0, pred_len)), None if marks is None else marks[:, first:]
@@ -24,7 +26,14 @@ class ProbSparse(Attention):
     sample: Tensor
 
     def __init__(
-        self, d_model: int, n_heads: int, dropout: float, factor: int, queries: int, keys: int, causal: bool = False
+        self,
+        d_model: int,
+        n_heads: int,
+        dropout: float,
+        factor: int,
+        queries: int,
+        keys: int,
+        causal: bool = False,
     ) -> None:
         super().__init__(d_model, n_heads, dropout)
         self.active, sampled = (max(1, min(n, factor * math.ceil(math.log(n)))) for n in (queries, keys))
@@ -65,7 +74,9 @@ class Distil(nn.Module):
         # As an image one row high, the data stay features-last through all four operations.
         image = F.conv2d(wrapped.mT[:, :, None], self.conv.weight[:, :, None], self.conv.bias)
         rows = F.elu(self.norm(image[:, :, 0].mT.flatten(0, 1))).unflatten(0, (-1, steps + 2))
-        return F.max_pool2d(rows[:, None].permute(0, 3, 1, 2), (1, 3), (1, 2), (0, 1)).permute(0, 2, 3, 1)[:, 0]
+        return F.max_pool2d(rows[:, None].permute(0, 3, 1, 2), (1, 3), (1, 2), (0, 1)).permute(0, 2, 3, 1)[
+            :, 0
+        ]
 
 
 class DecoderLayer(nn.Module):

@@ -69,7 +69,9 @@ class Attention(nn.Module):
     def __init__(self, d_model: int, n_heads: int, dropout: float) -> None:
         super().__init__()
         if n_heads > d_model:
-            raise ValueError(f"n_heads={n_heads} exceeds d_model={d_model}. Use fewer heads or a wider model.")
+            raise ValueError(
+                f"n_heads={n_heads} exceeds d_model={d_model}. Use fewer heads or a wider model."
+            )
         self.n_heads, self.width = n_heads, d_model // n_heads
         inner = n_heads * self.width
         self.query, self.key_value = nn.Linear(d_model, inner), nn.Linear(d_model, 2 * inner)
@@ -80,7 +82,9 @@ class Attention(nn.Module):
         """Mix the values; all are ``(batch, heads, steps, width)``."""
         if not (self.training and self.dropout.p and q.is_cpu):
             return F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout.p * self.training)
-        return self.dropout(((q * self.width**-0.5) @ k.mT).softmax(-1)) @ v
+        # Keys down and queries across: products with a narrow result are several times slower on a CPU.
+        weights = (k @ (q.mT * self.width**-0.5)).softmax(-2)
+        return (v.mT @ self.dropout(weights)).mT
 
     def forward(self, x: Tensor, memory: Tensor | None = None, last: int = 0) -> Tensor:
         """Attend from ``x`` to ``memory`` (itself by default), and keep the ``last`` steps (0: all)."""

@@ -26,7 +26,9 @@ def bridge(x: Tensor, observed: Tensor, persistence: float) -> Tensor:
     before, after = table.gather(1, rank), table.gather(1, rank + 1)
     since, until = (position - before).to(x.dtype), (after - position).to(x.dtype)
     if persistence == 1:
-        share = torch.where(before < 0, 1.0, torch.where(after < 0, 0.0, since / (since + until).clamp(min=1)))
+        share = torch.where(
+            before < 0, 1.0, torch.where(after < 0, 0.0, since / (since + until).clamp(min=1))
+        )
         left, right = 1 - share, share
     else:
         a = torch.where(before < 0, 0.0, (since * math.log(persistence)).exp())
@@ -41,6 +43,19 @@ def observed_mean(x: Tensor, observed: Tensor | None) -> Tensor:
         return x.mean(1, keepdim=True)
     count = observed.to(x.dtype).sum(1, keepdim=True).clamp(min=1)
     return torch.where(observed, x, 0.0).sum(1, keepdim=True) / count
+
+
+def own_statistics(raw: Tensor, loc: Tensor, scale: Tensor, fallback: Tensor) -> tuple[Tensor, Tensor]:
+    """``loc`` and ``scale``, but where ``scale`` is 0, those of the window itself; NaN is unobserved.
+
+    A constant window gets its value exactly, and a scale of 0. An empty one keeps ``loc`` and gets ``fallback``.
+    """
+    observed = ~raw.isnan()
+    some = observed.to(raw.dtype).sum(1, keepdim=True) > 0
+    anchor = torch.where(some, torch.where(observed, raw, torch.inf).amin(1, keepdim=True), loc)
+    mean = anchor + observed_mean(raw - anchor, observed)
+    deviation = torch.where(some, observed_mean((raw - mean).square(), observed).sqrt(), fallback)
+    return torch.where(scale == 0, mean, loc), torch.where(scale == 0, deviation, scale)
 
 
 class InstanceNorm(nn.Module):

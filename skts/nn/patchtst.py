@@ -38,7 +38,10 @@ class PatchTST(Backbone):
             self.layers.append(Attention(d_model, n_heads, dropout))
             self.layers.append(FeedForward(d_model, d_ff, dropout, activation))
         self.norm = nn.LayerNorm(d_model)
-        self.head, self.head_dropout = nn.Linear(self.patches * d_model, layout.out_len), Dropout(head_dropout)
+        self.head, self.head_dropout = (
+            nn.Linear(self.patches * d_model, layout.out_len),
+            Dropout(head_dropout),
+        )
         self.footprint = layout.channels * self.patches * max(d_ff, n_heads * self.patches)
 
     def encode(self, x: Tensor) -> Tensor:

@@ -17,15 +17,16 @@ from .layers import StepEmbedding, neighbours
 from .normalization import EPSILON
 
 
+def _along_features(weight: Tensor, x: Tensor, bias: Tensor | None = None) -> Tensor:
+    out = weight @ x.flatten(1)
+    return (out if bias is None else out.add_(bias[:, None])).view(-1, *x.shape[1:])
+
+
 class FeatureLinear(nn.Linear):
     """A linear layer along the first axis."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias[:, None], self.weight, x.flatten(1)).unflatten(1, x.shape[1:])
-
-
-def _along_features(d_model: int, d_ff: int) -> nn.Sequential:
-    return nn.Sequential(FeatureLinear(d_model, d_ff), nn.GELU(), FeatureLinear(d_ff, d_model))
+        return _along_features(self.weight, x, self.bias)
 
 
 def _along_time(steps_in: int, steps_out: int) -> nn.Sequential:
@@ -47,6 +48,17 @@ class Seasonal(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return x @ self.matrix if self.method == "moving_avg" else strongest_frequencies(x, self.top_k)
 
+    def into(self, x: Tensor, network: nn.Sequential) -> Tensor:
+        """``network(self(x))``, with a moving average folded into the network's first weights."""
+        if self.method != "moving_avg":
+            return network(self(x))
+        first, activation, second = network
+        return second(
+            activation(
+                F.linear(x, first.get_parameter("weight") @ self.matrix.T, first.get_parameter("bias"))
+            )
+        )
+
 
 class MixingBlock(nn.Module):
     """Mix seasonal parts from fine to coarse, and trends from coarse to fine."""
@@ -56,19 +68,44 @@ class MixingBlock(nn.Module):
         self.independent = independent
         self.down = nn.ModuleList(_along_time(fine, coarse) for fine, coarse in pairwise(lengths))
         self.up = nn.ModuleList(_along_time(coarse, fine) for fine, coarse in pairwise(lengths))
-        self.cross = _along_features(d_model, d_ff)
+        self.expand, self.contract = FeatureLinear(d_model, d_ff), FeatureLinear(d_ff, d_model)
 
-    def forward(self, scales: list[Tensor], seasonal_parts: nn.ModuleList) -> list[Tensor]:
-        seasons = [seasonal(x) for seasonal, x in zip(seasonal_parts, scales)]
-        trends = [x - season for x, season in zip(scales, seasons)]
+    def _cross(self, x: Tensor) -> Tensor:
+        return self.contract(F.gelu(self.expand(x)))
+
+    def _mix(self, scales: list[Tensor], seasonal: nn.ModuleList) -> list[Tensor]:
+        finest = scales[0]
+        seasons = [part(x) for part, x in zip(seasonal[1:], scales[1:])]
+        trends = [x - season for x, season in zip(scales[1:], seasons)]
+        if self.independent:
+            # Nothing is added to the finest seasonal part, so it and its trend sum to the input again.
+            passed = [seasonal[0].into(finest, down) for down in self.down[:1]]  # type: ignore[operator]
+        else:
+            season = seasonal[0](finest)
+            season, trend = self._cross(season), self._cross(finest - season)
+            finest, passed = season + trend, [down(season) for down in self.down[:1]]
+            seasons, trends = list(map(self._cross, seasons)), list(map(self._cross, trends))
+        for i in range(len(seasons)):
+            seasons[i] = seasons[i] + (self.down[i](seasons[i - 1]) if i else passed[0])
+        for i in reversed(range(len(trends) - 1)):
+            trends[i] = trends[i] + self.up[i + 1](trends[i + 1])
+        return [finest + self.up[0](trends[0]) if trends else finest, *map(torch.add, seasons, trends)]
+
+    def forward(
+        self, scales: list[Tensor], seasonal: nn.ModuleList, project: Tensor | None = None
+    ) -> list[Tensor]:
+        """The mixed scales, times ``project`` along features if it is given."""
+        mixed = self._mix(scales, seasonal)
         if not self.independent:
-            seasons, trends = [self.cross(x) for x in seasons], [self.cross(x) for x in trends]
-        for i, down in enumerate(self.down):
-            seasons[i + 1] = seasons[i + 1] + down(seasons[i])
-        for i, up in reversed(list(enumerate(self.up))):
-            trends[i] = trends[i] + up(trends[i + 1])
-        mixed = [season + trend for season, trend in zip(seasons, trends)]
-        return [x + self.cross(y) for x, y in zip(scales, mixed)] if self.independent else mixed
+            return mixed if project is None else [_along_features(project, x) for x in mixed]
+        weight, bias = self.contract.weight, self.contract.bias
+        if project is not None:
+            weight, bias, scales = (
+                project @ weight,
+                project @ bias,
+                [_along_features(project, x) for x in scales],
+            )
+        return [x + _along_features(weight, F.gelu(self.expand(y)), bias) for x, y in zip(scales, mixed)]
 
 
 class TimeMixer(Backbone):
@@ -105,7 +142,9 @@ class TimeMixer(Backbone):
         width = 1 if self.independent else channels
         self.embed, self.dropout = StepEmbedding.initial_weight(width, self.marks, d_model), Dropout(dropout)
         self.seasonal = nn.ModuleList(Seasonal(steps, decomp_method, kernel_size, top_k) for steps in lengths)
-        self.blocks = nn.ModuleList(MixingBlock(lengths, d_model, d_ff, self.independent) for _ in range(e_layers))
+        self.blocks = nn.ModuleList(
+            MixingBlock(lengths, d_model, d_ff, self.independent) for _ in range(e_layers)
+        )
         self.project = nn.Linear(d_model, width)
         ahead = lengths if layout.pred_len else []
         self.heads = nn.ModuleList(nn.Linear(steps, layout.pred_len) for steps in ahead)
@@ -129,10 +168,12 @@ class TimeMixer(Backbone):
         taps = taps if self.independent else taps.flatten(0, 1)[:, None]
         if marks is not None:
             taps = torch.cat([taps, marks.permute(2, 0, 1)[:, None].expand(-1, taps.shape[1], -1, -1)])
-        return self.dropout((self.embed @ taps.flatten(1)).view(len(self.embed), -1, x.shape[2]))
+        return self.dropout(_along_features(self.embed, taps.flatten(1, 2)))
 
-    def _mix(self, z: Tensor, x: Tensor, marks: Tensor | None) -> tuple[list[Tensor], list[Tensor]]:
-        """Each scale's features, and the trends set aside. ``z`` is ``x`` normalised."""
+    def _mix(
+        self, z: Tensor, x: Tensor, marks: Tensor | None, project: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """Each scale's features, times ``project`` if it is given, and the trends set aside. ``z`` is ``x`` normalised."""
         marks = marks[:, : x.shape[1]] if self.marks and marks is not None else None
         scales, trends = [], []
         for i in range(len(self.gain)):
@@ -145,31 +186,30 @@ class TimeMixer(Backbone):
                 trends.append(trend)
             scales.append(self._embed(part, marks))
         for block in self.blocks:
-            scales = block(scales, self.seasonal)
+            scales = block(scales, self.seasonal, project if block is self.blocks[-1] else None)
         return scales, trends
 
-    def _project(self, features: Tensor) -> Tensor:
-        """To ``(channels, batch, time)``, without the bias."""
-        return (self.project.weight @ features.flatten(1)).view(self.layout.channels, -1, features.shape[2])
-
     def encode(self, x: Tensor) -> Tensor:
-        finest = self._mix(x, x, None)[0][0]
+        finest = self._mix(x, x, None, None)[0][0]
         width = len(finest) * (self.layout.channels if self.independent else 1)
         return finest.reshape(width, -1, x.shape[1]).permute(1, 2, 0)
 
     def forward(self, x: Tensor, observed: Tensor | None = None, marks: Tensor | None = None) -> Tensor:
         z, loc, scale = self.normalize(x, observed)
-        scales, trends = self._mix(z, x if observed is None else torch.addcmul(loc, z, scale), marks)
+        scales, trends = self._mix(
+            z, x if observed is None else torch.addcmul(loc, z, scale), marks, self.project.weight
+        )
+        scales = [part.view(self.layout.channels, -1, part.shape[2]) for part in scales]
         bias = self.project.bias[:, None, None]
         if self.layout.pred_len:
             # Projecting before predicting does a d_model-th of the work; only the biases need care.
             gain = self.project.weight.sum(1)[:, None, None]
             weights = torch.cat([head.get_parameter("weight") for head in self.heads], 1)
             offsets = torch.stack([head.get_parameter("bias") for head in self.heads]).sum(0)
-            out = F.linear(torch.cat([self._project(part) for part in scales], 2), weights)
+            out = F.linear(torch.cat(scales, 2), weights)
             out = out + (gain * offsets + len(scales) * bias)
             for head, trend in zip(self.trend_heads, trends):
                 out = out + head(trend)
         else:
-            out = self._project(scales[0]) + bias
+            out = scales[0] + bias
         return (out.permute(1, 2, 0) - self.shift[0]) / (self.gain[0] + EPSILON**2) * scale + loc

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from .._sklearn import Interval, check_feature_names_in
 from ..parameters import COUNT, one_of
@@ -19,7 +19,7 @@ from ..series.placement import place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
 from ..series.statistics import Scaling, mean_change, moments
-from ..series.table import Table, as_pandas, read_table
+from ..series.table import Table
 from ..series.targets import Targets
 from ..series.windows import Windows
 
@@ -49,7 +49,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         The step between rows. Inferred by default.
     time_features : "auto", bool or list of str, default="auto"
         The calendar marks that models get: those that suit the frequency, none (False), or some of "second",
-        "minute", "hour", "dayofweek", "day", "dayofyear", "week" and "month".
+        "minute", "hour", "day_of_week", "day", "day_of_year", "week" and "month".
     fill_absent : float, default=None
         The value of steps that have no row, from each series' first row to the table's last time. By default
         they are unobserved. Known covariates keep their previous value at such steps.
@@ -113,11 +113,17 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         schema = Schema.learn(table, self.known, self.freq, self.time_features, self.fill_absent)
         grid, position = place(table, schema)
         own = Scaling.standard(grid.values, grid.bounds, grid.ids)
-        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, grid.ids) if schema.known else None
+        known = (
+            Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, grid.ids)
+            if schema.known
+            else None
+        )
         self.means_ = own
         if known is not None:
-            self.means_ = Scaling(grid.ids, np.hstack([own.loc, known.loc]), np.hstack([own.scale, known.scale]))
-        self.schema_, self.seq_len_ = schema, int(self.seq_len)
+            self.means_ = Scaling(
+                grid.ids, np.hstack([own.loc, known.loc]), np.hstack([own.scale, known.scale])
+            )
+        self.schema_, self.seq_len_, self.n_samples_seen_ = schema, int(self.seq_len), len(table)
         self.tail_ = grid.tail(self.seq_len_ if schema.clock else 0)
         windows = Windows(grid, table.series, position, self.seq_len_, schema, self.means_)
         self._remember_targets(windows, y)
@@ -126,7 +132,9 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def _remember_targets(self, windows: Windows, y: Any) -> None:
         """Keep what ``forecast`` and ``backtest`` need, whichever regressor follows."""
         self.targets_: Targets | None = None
-        with suppress(ValueError, TypeError):  # class labels, or a y that the model will refuse in its own words
+        with suppress(
+            ValueError, TypeError
+        ):  # class labels, or a y that the model will refuse in its own words
             self.targets_, values = Targets.find(windows, y)
         if self.targets_ is None:
             return
@@ -162,7 +170,9 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         else:
             match = find_ids(tail.ids, grid.ids, grid.n_series)
             gap = grid.steps(np.arange(grid.n_series), first) - (tail.first + tail.lengths)[match]
-            short = ((match >= 0) & (4 * gap > 3 * self.seq_len_)) | (4 * (end - grid.bounds[:-1]) < self.seq_len_)
+            short = ((match >= 0) & (4 * gap > 3 * self.seq_len_)) | (
+                4 * (end - grid.bounds[:-1]) < self.seq_len_
+            )
         if 2 * short.sum() > len(short):
             row = int(np.flatnonzero(windows.position == first[short.argmax()])[0])
             warnings.warn(
@@ -182,9 +192,13 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             return str(column if schema.named and isinstance(column, str) else renamed.get(column, column))
 
         renamed = dict(enumerate(given)) if not schema.named or input_features is not None else {}
-        names = [f"{name(channel)}_lag{lag}" for lag in range(self.seq_len_, 0, -1) for channel in schema.channels]
+        names = [
+            f"{name(channel)}_lag{lag}" for lag in range(self.seq_len_, 0, -1) for channel in schema.channels
+        ]
         names += [name(column) for column in schema.known]
-        names += [f"{name(column)}={label}" for column, labels in schema.known_categorical for label in labels]
+        names += [
+            f"{name(column)}={label}" for column, labels in schema.known_categorical for label in labels
+        ]
         return np.array(names, dtype=object)
 
     def set_output(self, *, transform: str | None = None) -> Self:

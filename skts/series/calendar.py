@@ -11,9 +11,9 @@ MARKS = {
     "second": (0, 59, 60),
     "minute": (0, 59, 3600),
     "hour": (0, 23, 86400),
-    "dayofweek": (0, 6, 7 * 86400),
+    "day_of_week": (0, 6, 7 * 86400),
     "day": (1, 31, 31 * 86400),
-    "dayofyear": (1, 366, 365 * 86400),
+    "day_of_year": (1, 366, 365 * 86400),
     "week": (1, 53, 365 * 86400),
     "month": (1, 12, 365 * 86400),
 }
@@ -27,8 +27,22 @@ def default_marks(clock: Clock | None) -> list[str]:
         return ["month"]
     if clock.seconds >= 7 * 86400:
         return ["day", "week"]
-    finer = [name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if clock.seconds % unit]
-    return [*finer, "dayofweek", "day", "dayofyear"]
+    finer = [
+        name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if clock.seconds % unit
+    ]
+    return [*finer, "day_of_week", "day", "day_of_year"]
+
+
+def learnable_marks(clock: Clock | None, names: list[str], steps: int) -> list[str]:
+    """Those default marks whose effect a series of this length can show; marks chosen by hand all count.
+
+    A cycle seen less than twice cannot be told from a trend. In data finer than daily, the day of the month
+    mostly lets a network recognise single days.
+    """
+    if clock is None or names != default_marks(clock):
+        return names
+    repeated = [name for name in names if steps * clock.seconds >= 2 * MARKS[name][2]]
+    return [name for name in repeated if name != "day" or clock.seconds >= 86400]
 
 
 def calendar_marks(clock: Clock, step: np.ndarray, phase: np.ndarray, names: Sequence[str]) -> np.ndarray:

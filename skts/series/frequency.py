@@ -63,13 +63,13 @@ def _daily(wall: pd.DatetimeIndex, pairs: np.ndarray, days: np.ndarray, filled: 
     if days.min() >= 26 and (offset := _monthly(wall, pairs)):
         return offset
     n = 1 if filled and np.gcd.reduce(days) == 1 else _step(days, True)
-    if n == 1 and (wall.dayofweek < 5).all() and (np.diff(wall.dayofweek)[pairs] < 0).any():
+    if n == 1 and (wall.day_of_week < 5).all() and (np.diff(wall.day_of_week)[pairs] < 0).any():
         return offsets.BusinessDay()
     if (days % n).any() and len(distinct := wall.unique().sort_values()) > 2:
         for kind in (offsets.SemiMonthBegin(), offsets.SemiMonthEnd()):
             if all(map(kind.is_on_offset, distinct)):
                 return kind
-    return offsets.Week(n // 7, weekday=int(wall.dayofweek[0])) if n % 7 == 0 else offsets.Day(n)
+    return offsets.Week(n // 7, weekday=int(wall.day_of_week[0])) if n % 7 == 0 else offsets.Day(n)
 
 
 def infer_clock(table: Table, freq: Any = None, filled: bool = False) -> Clock:
@@ -81,17 +81,24 @@ def infer_clock(table: Table, freq: Any = None, filled: bool = False) -> Clock:
         if freq is None and len(times) > table.n_series:
             freq = 1 if times.dtype.kind == "i" else "D"  # any will do: the repeated stamps are reported next
         if freq is None:
-            raise ValueError("No series has two times, so the frequency is unknown. Pass freq, such as freq='h'.")
+            raise ValueError(
+                "No series has two times, so the frequency is unknown. Pass freq, such as freq='h'."
+            )
     if not isinstance(times, pd.DatetimeIndex):
         return Clock.of(_step(np.diff(times.to_numpy())[pairs], True) if freq is None else freq, times)
-    if freq is None and isinstance(declared := getattr(table.times, "freq", None), pd.offsets.CustomBusinessDay):
+    if freq is None and isinstance(
+        declared := getattr(table.times, "freq", None), pd.offsets.CustomBusinessDay
+    ):
         freq = declared if declared.n > 0 else None
     wall = times.tz_localize(None)
     elapsed, local = np.diff(times.asi8)[pairs], np.diff(wall.asi8)[pairs]
     day = 86400 * PER_SECOND[times.unit]
-    if freq is None and local.min() > 0 and (local % day == 0).mean() > 0.9 and (local % day == 0).sum() >= (
-        elapsed % day == 0
-    ).sum():
+    if (
+        freq is None
+        and local.min() > 0
+        and (local % day == 0).mean() > 0.9
+        and (local % day == 0).sum() >= (elapsed % day == 0).sum()
+    ):
         freq = _daily(wall, pairs, np.maximum(local // day, 1), filled)
     if freq is None:
         step = pd.Timedelta(_step(elapsed, filled), unit=times.unit)

@@ -11,7 +11,7 @@ from .table import Table
 EMPTIEST = 1000  # steps per row, beyond which a large grid is taken for a mistyped stamp
 
 
-def _count_rows(table: Table) -> np.ndarray:
+def count_rows(table: Table) -> np.ndarray:
     """Each row's number within its series."""
     step = np.arange(len(table))
     if table.n_series > 1:
@@ -20,12 +20,21 @@ def _count_rows(table: Table) -> np.ndarray:
     return step
 
 
+def _refuse_duplicates(table: Table, rows: np.ndarray) -> None:
+    if len(rows):
+        raise ValueError(
+            f"Duplicate timestamps: {table.describe(rows[0])} appears more than once. Aggregate or drop the "
+            "duplicates; pass id_col if these are several series; localise times that daylight saving repeats."
+        )
+
+
 def _locate(table: Table, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
     """Each row's step and each series' phase."""
     step, phase = clock.locate(table.times)
     low, high = extremes(phase, table.series, table.n_series)
     if (wrong := (low != high) | (low == OFF_GRID)).any():
         rows = np.flatnonzero(table.series == wrong.argmax())
+        _refuse_duplicates(table, rows[table.times[rows].duplicated()])
         phases, counts = np.unique(phase[rows], return_counts=True)
         usual = phases[np.where(phases == OFF_GRID, 0, counts).argmax()]
         row = rows[((phase[rows] != usual) | (phase[rows] == OFF_GRID)).argmax()]
@@ -38,11 +47,7 @@ def _locate(table: Table, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
 
 def _check_rows(table: Table, schema: Schema, position: np.ndarray, present: np.ndarray, grid: Grid) -> None:
     if np.count_nonzero(present) < len(table):
-        row = int((np.bincount(position)[position] > 1).argmax())
-        raise ValueError(
-            f"Duplicate timestamps: {table.describe(row)} appears more than once. Aggregate or drop the "
-            "duplicates; pass id_col if these are several series; localise times that daylight saving repeats."
-        )
+        _refuse_duplicates(table, np.flatnonzero(np.bincount(position)[position] > 1))
     adjacent = present[1:] & present[:-1]
     adjacent[grid.bounds[1:-1] - 1] = False
     if schema.clock and schema.fill_absent is None and len(table) > grid.n_series + 1 and not adjacent.any():
@@ -61,11 +66,15 @@ def _fill_absent(grid: Grid, absent: np.ndarray, schema: Schema) -> None:
         grid.known[:] = grid.known[np.maximum.accumulate(source)]
 
 
-def place(table: Table, schema: Schema, history: Grid | None = None, reach: int = 0) -> tuple[Grid, np.ndarray]:
+def place(
+    table: Table, schema: Schema, history: Grid | None = None, reach: int = 0
+) -> tuple[Grid, np.ndarray]:
     """The grid of a table and each row's position in it, with up to ``reach`` earlier steps of ``history``."""
     values, known = schema.read(table)
     count = table.n_series
-    step, phase = _locate(table, schema.clock) if schema.clock else (_count_rows(table), np.zeros(count, np.int64))
+    step, phase = (
+        _locate(table, schema.clock) if schema.clock else (count_rows(table), np.zeros(count, np.int64))
+    )
     start, last = extremes(step, table.series, count)
     if schema.clock and schema.fill_absent is not None:
         # A series with no recent rows has not ended: its recent steps are absent.

@@ -49,12 +49,19 @@ class Schema:
 
     @classmethod
     def learn(
-        cls, table: Table, known: Any = None, freq: Any = None, marks: Any = "auto", fill_absent: float | None = None
+        cls,
+        table: Table,
+        known: Any = None,
+        freq: Any = None,
+        marks: Any = "auto",
+        fill_absent: float | None = None,
     ) -> "Schema":
         """The schema of a training table."""
         declared = [] if known is None else [known] if isinstance(known, str | int) else list(known)
         if missing := [name for name in declared if name not in table.columns]:
-            raise ValueError(f"known names {missing}, which are not among the value columns {table.columns[:20]}.")
+            raise ValueError(
+                f"known names {missing}, which are not among the value columns {table.columns[:20]}."
+            )
         frame = table.data if isinstance(table.data, pd.DataFrame) else None
         schema = cls([], named=frame is not None, panel=table.ids is not None, fill_absent=fill_absent)
         dtypes = {} if frame is None else frame.dtypes.to_dict()
@@ -68,16 +75,22 @@ class Schema:
             else:
                 schema.numeric.append(name)
         if not schema.numeric:
-            raise ValueError("X has no numeric column besides ids, times and known covariates. Keep the target in X.")
+            raise ValueError(
+                "X has no numeric column besides ids, times and known covariates. Keep the target in X."
+            )
         if table.times is not None:
             schema.clock = infer_clock(table, freq, fill_absent is not None)
         elif freq is not None or fill_absent is not None:
-            raise ValueError("freq and fill_absent need dated input. Give X a datetime index, or pass time_col.")
+            raise ValueError(
+                "freq and fill_absent need dated input. Give X a datetime index, or pass time_col."
+            )
         if isinstance(marks, str) or marks is True:
             schema.marks = default_marks(schema.clock)
         elif marks:
             if schema.clock is None or schema.clock.kind == "number" or not set(marks) <= set(MARKS):
-                raise ValueError(f"time_features={marks!r} needs input with dates, and names from {list(MARKS)}.")
+                raise ValueError(
+                    f"time_features={marks!r} needs input with dates, and names from {list(MARKS)}."
+                )
             schema.marks = list(marks)
         return schema
 
@@ -91,9 +104,8 @@ class Schema:
         """The columns known in advance, in the grid's order."""
         return self.known + [name for name, _ in self.known_categorical]
 
-    def check(self, table: Table) -> None:
-        """Refuse a table unlike the training one."""
-        expected = self.numeric + [name for name, _ in self.categorical] + self.known_columns
+    def check_form(self, table: Table, name: str = "X") -> None:
+        """Refuse a table with other kinds of ids or times than the training one."""
         fitted, given = (
             ("a panel" if panel else "one series") + f" with {times or 'no times'}"
             for panel, times in (
@@ -102,7 +114,12 @@ class Schema:
             )
         )
         if fitted != given:
-            raise ValueError(f"X is {given}, but in fit it was {fitted}. Pass it in the same form.")
+            raise ValueError(f"{name} is {given}, but in fit it was {fitted}. Pass it in the same form.")
+
+    def check(self, table: Table) -> None:
+        """Refuse a table unlike the training one."""
+        self.check_form(table)
+        expected = self.numeric + [name for name, _ in self.categorical] + self.known_columns
         if set(table.columns) != set(expected):
             lacking = [name for name in expected if name not in table.columns]
             extra = [name for name in table.columns if name not in expected]
@@ -113,8 +130,16 @@ class Schema:
         values = table.numbers(self.numeric)
         if self.categorical:
             what = f"A channel for every label of {[name for name, _ in self.categorical]}"
-            require_memory(8 * len(table) * len(self.channels), what, "Name such columns in known, or drop them.")
+            require_memory(
+                8 * len(table) * len(self.channels), what, "Name such columns in known, or drop them."
+            )
             codes = [(_codes(table, name, labels), len(labels)) for name, labels in self.categorical]
-            values = np.hstack([values, *(np.where(np.isnan(c)[:, None], np.nan, one_hot(c, n)) for c, n in codes)])
+            values = np.hstack(
+                [values, *(np.where(np.isnan(c)[:, None], np.nan, one_hot(c, n)) for c, n in codes)]
+            )
+        return values, self.read_known(table)
+
+    def read_known(self, table: Table) -> np.ndarray:
+        """The known covariates: numbers, then category codes."""
         known = [table.numbers(self.known)] if self.known else [np.empty((len(table), 0))]
-        return values, np.column_stack(known + [_codes(table, *entry) for entry in self.known_categorical])
+        return np.column_stack(known + [_codes(table, *entry) for entry in self.known_categorical])

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._sklearn import numpy_namespace
 from ..limits import require_memory
 from .grid import Grid, cut, extremes
 from .schema import Schema, one_hot
@@ -31,6 +32,7 @@ class Windows:
 
     dtype = np.dtype(np.float64)
     ndim = 2
+    device = "cpu"
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -59,6 +61,12 @@ class Windows:
         """The windows before other positions of the same grid."""
         return replace(self, series=series, position=position, whole=None)
 
+    def apart(self, ahead: int) -> "Windows":
+        """These windows, each copied with the next ``ahead`` steps into a series of its own."""
+        grid = self.grid.excerpts(self.series, self.position - self.seq_len, self.seq_len + ahead)
+        position = grid.bounds[:-1] + self.seq_len
+        return replace(self, grid=grid, series=np.arange(len(self)), position=position, whole=None)
+
     def own_grid(self) -> Grid:
         """The grid without the rows that indexing left out, which a model must not learn from."""
         if self.whole is None:
@@ -80,6 +88,10 @@ class Windows:
         out = np.full((len(self.grid.values), rows.shape[1]), np.nan)
         out[self.position] = rows
         return out
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> Any:
+        """Under scikit-learn's array API dispatch, windows are NumPy's to convert."""
+        return numpy_namespace
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if self.scaling is not None or self.normalization is not None:
@@ -105,7 +117,13 @@ class Windows:
                 lags = np.where(missing, mean[:, None], lags)
             known = cut(grid.known, grid.bounds, series, position, 1)[:, 0]
             numbers, codes = np.split(known, [len(self.schema.known)], 1)
-            parts = [lags.reshape(len(lags), -1), np.where(np.isnan(numbers), means[series, channels:], numbers)]
-            parts += [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
+            parts = [
+                lags.reshape(len(lags), -1),
+                np.where(np.isnan(numbers), means[series, channels:], numbers),
+            ]
+            parts += [
+                one_hot(code, len(labels))
+                for code, (_, labels) in zip(codes.T, self.schema.known_categorical)
+            ]
             table[rows] = np.hstack(parts)
         return table

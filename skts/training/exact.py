@@ -45,7 +45,9 @@ class Problem:
 
 def _column_windows(tape: Tape, column: int, series: np.ndarray, first: np.ndarray) -> Tensor:
     raw = cut(tape.values[:, column : column + 1], tape.bounds, series, first, tape.length)
-    return torch.from_numpy(standardise(raw, tape.loc[series, column, None, None], tape.scale[series, column, None, None]))
+    return torch.from_numpy(
+        standardise(raw, tape.loc[series, column, None, None], tape.scale[series, column, None, None])
+    )
 
 
 def _blocks(first: np.ndarray, span: int, pairs: list[int]) -> Iterator[tuple[slice, list[int]]]:
@@ -57,7 +59,9 @@ def _blocks(first: np.ndarray, span: int, pairs: list[int]) -> Iterator[tuple[sl
             yield slice(start, stop), pairs[i : i + width]
 
 
-def _slide(gram: SlidingGram, tape: Tape, channels: list[int], series: np.ndarray, first: np.ndarray) -> np.ndarray:
+def _slide(
+    gram: SlidingGram, tape: Tape, channels: list[int], series: np.ndarray, first: np.ndarray
+) -> np.ndarray:
     """Add the windows that have no gap, and return which ``(channels, windows)`` those were."""
     span, bounds = gram.span, tape.bounds
     low, high = max(int(first[0]), 0), min(int(first[-1]) + span, len(tape.values))
@@ -109,16 +113,20 @@ def _collect(net: DLinear, problem: Problem, pairs: list[int], part: str, sums: 
     for rows, block in _blocks(first, gram.span, pairs):
         whole = np.zeros((len(block), rows.stop - rows.start), bool)
         if problem.continuous and net.normalize.method != "standard":
-            whole = _slide(gram, problem.inputs, [problem.channels[i] for i in block], series[rows], first[rows])
+            whole = _slide(
+                gram, problem.inputs, [problem.channels[i] for i in block], series[rows], first[rows]
+            )
         for i in np.flatnonzero(~whole.all(1)):
             rest = rows.start + np.flatnonzero(~whole[i])
             for some in np.array_split(rest, -(-len(rest) * gram.span * 4 // BLOCK)):
-                x = _column_windows(problem.inputs, problem.channels[block[i]], series[some], first[some] )
-                y = _column_windows(problem.outputs, problem.columns[block[i]], series[some], horizon_at[some])
+                x = _column_windows(problem.inputs, problem.channels[block[i]], series[some], first[some])
+                y = _column_windows(
+                    problem.outputs, problem.columns[block[i]], series[some], horizon_at[some]
+                )
                 observed = ~x.isnan()
                 z, loc, scale = net.normalize(x, None if observed.all() else observed)
                 usable = (observed.any(1) & ~y.isnan().all(1))[:, 0]
-                sums.add(torch.cat([z, scale], 1)[usable, :, 0], (y - loc)[usable, :, 0])
+                sums.add(torch.cat([z * scale, scale], 1)[usable, :, 0], (y - loc)[usable, :, 0])
     if gram.count:
         _add_gram(sums, gram, steps, net.normalize.method)
 
@@ -141,7 +149,11 @@ def solve_dlinear(net: DLinear, problem: Problem, alpha: float | str, final: str
         weights, intercept, chosen = ridge.solve(collect, steps, net.layout.pred_len, alpha, root, final)
         split = torch.linalg.solve_triangular(root.T, weights, upper=True).T @ both
         own = group[0] if net.individual else slice(None)
-        for parameter, value in ((net.seasonal, split[:, :steps]), (net.trend, split[:, steps:]), (net.bias, intercept)):
+        for parameter, value in (
+            (net.seasonal, split[:, :steps]),
+            (net.trend, split[:, steps:]),
+            (net.bias, intercept),
+        ):
             parameter[own] = value.to(parameter.dtype)
         alphas.append(chosen)
     return np.array(alphas) if net.individual else alphas[0]
@@ -162,7 +174,10 @@ def solve_past(head: Forecaster, feed: Feed, problem: Problem) -> None:
             inputs = feed.take(some)[0]
             y = problem.outputs.cut(origins.series[some], problem.horizon_at[some])[0][..., problem.columns]
             design = past.features(inputs["x"], inputs.get("observed")).cpu().double()
-            sums.add(torch.nn.functional.pad(design, (0, 1), value=1.0), (y - head(**inputs)).flatten(1).cpu().double())
+            sums.add(
+                torch.nn.functional.pad(design, (0, 1), value=1.0),
+                (y - head(**inputs)).flatten(1).cpu().double(),
+            )
 
     head.past = None  # so that the head gives the backbone's part alone
     try:

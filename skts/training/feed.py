@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..series.calendar import MARKS, calendar_marks
+from ..series.calendar import calendar_marks, learnable_marks
 from ..series.grid import Grid, bounds_of, find_ids, ranges
 from ..series.schema import Schema
 from ..series.statistics import Scaling
@@ -29,15 +29,16 @@ class Encoding:
     cycles: list[int]
 
     @classmethod
-    def learn(cls, windows: Windows, grid: Grid, uses_marks: bool) -> "Encoding":
-        """From the training windows and their ``own_grid``."""
+    def learn(cls, windows: Windows, grid: Grid, use: str | None) -> "Encoding":
+        """From the training windows and their ``own_grid``. The backbone may ``use`` "all" or "learnable" marks."""
         schema = windows.schema
         scaling = windows.scaling or Scaling.standard(grid.values, grid.bounds, grid.ids)
-        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, None) if schema.known else None
-        # A cycle seen less than twice cannot be told from a trend, and days of the month mostly fit noise.
-        span = grid.lengths.max() * schema.clock.seconds if schema.clock and schema.marks else 0
-        cycles = [i for i, name in enumerate(schema.marks) if name != "day" and span >= 2 * MARKS[name][2]]
-        return cls(schema, scaling, known, schema.marks if uses_marks or schema.known_columns else [], cycles)
+        known = (
+            Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, None) if schema.known else None
+        )
+        learnable = learnable_marks(schema.clock, schema.marks, int(grid.lengths.max()))
+        marks = schema.marks if use == "all" else learnable if use or schema.known_columns else []
+        return cls(schema, scaling, known, marks, [i for i, name in enumerate(marks) if name in learnable])
 
     def effects(self) -> dict[str, Any] | None:
         """The sizes of the component for known covariates, if there are any."""
@@ -59,8 +60,8 @@ class Encoding:
             if fitted != given:
                 raise ValueError(f"The model was fitted with {what} {fitted}, not {given}. Fit it anew.")
 
-    def known_values(self, windows: Windows) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
-        """The grid's known covariates in this model's category codes, and their loc and scale per series."""
+    def known_values(self, windows: Windows) -> np.ndarray:
+        """The grid's known covariates in this model's category codes."""
         values, numeric = windows.grid.known, len(self.schema.known)
         pairs = zip(self.schema.known_categorical, windows.schema.known_categorical)
         for column, ((_, fitted), (_, given)) in enumerate(pairs, numeric):
@@ -69,15 +70,24 @@ class Encoding:
                 codes = places[np.nan_to_num(values[:, column], nan=-1).astype(np.int64)]
                 values = values.copy()
                 values[:, column] = np.where(codes < 0, np.nan, codes)
-        loc, scale = np.zeros(values.shape[1]), np.ones(values.shape[1])
+        return values
+
+    def known_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The loc and scale of the known columns, which leave category codes as they are."""
+        count, numeric = len(self.schema.known_columns), len(self.schema.known)
+        loc, scale = np.zeros(count), np.ones(count)
         if self.known is not None:
             # A column that never varied in training has no learned effect, whatever it does later.
-            loc[:numeric], scale[:numeric] = self.known.loc[0], np.where(self.known.scale[0], self.known.scale[0], np.inf)
-        shape = (windows.grid.n_series, len(loc))
-        return values, (np.broadcast_to(loc, shape), np.broadcast_to(scale, shape))
+            loc[:numeric], scale[:numeric] = (
+                self.known.loc[0],
+                np.where(self.known.scale[0], self.known.scale[0], np.inf),
+            )
+        return loc, scale
 
 
-def window_marks(windows: Windows, names: list[str], first: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+def window_marks(
+    windows: Windows, names: list[str], first: np.ndarray, length: int
+) -> tuple[np.ndarray, np.ndarray]:
     """One table of marks for all the windows, and each one's first row in it. Shared times appear once."""
     grid, clock = windows.grid, windows.schema.clock
     assert clock is not None
@@ -119,8 +129,10 @@ class Feed:
         self.values = Tape(grid.values, grid.bounds, statistics, steps, device, fallback=fallback, **usage)
         self.known = self.marks = None
         if encoding.schema.known_columns:
-            values, statistics = encoding.known_values(windows)
-            self.known = Tape(values, grid.bounds, statistics, steps + ahead, device, **usage)
+            loc, scale = (np.tile(part, (grid.n_series, 1)) for part in encoding.known_statistics())
+            self.known = Tape(
+                encoding.known_values(windows), grid.bounds, (loc, scale), steps + ahead, device, **usage
+            )
         if encoding.marks and len(windows):
             table, self.mark_rows = window_marks(windows, encoding.marks, self.first, steps + ahead)
             self.marks = to_device(table, device).to(dtype).unfold(0, steps + ahead, 1).mT

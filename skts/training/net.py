@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Self
 
+import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import EpochTimer
@@ -18,6 +19,10 @@ from .devices import RandomStream
 
 CACHE_FOOTPRINT = 1 << 20
 AVERAGED_SHARE = 5  # the average of the weights reaches back about one fifth of the steps taken
+
+# glibc hands freed memory back to the system, and each step then faults it in again: a quarter of a step's time.
+# Freeing one large, untouched block raises the amount that it keeps, to 64 MB. Elsewhere this does nothing.
+np.empty(31 << 20, np.uint8)
 
 
 def _raised_by_skorch(interrupt: KeyboardInterrupt) -> bool:
@@ -83,8 +88,14 @@ class Net(NeuralNet):
         losses, predictions = [], []
         for start in range(0, total, size):
             part = slice(start, start + size)
-            inputs = batch.inputs if size == total else {key: value[part] for key, value in batch.inputs.items()}
-            reduced = torch.autocast(target.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
+            inputs = (
+                batch.inputs if size == total else {key: value[part] for key, value in batch.inputs.items()}
+            )
+            reduced = (
+                torch.autocast(target.device.type, torch.bfloat16)
+                if self.precision == "bf16"
+                else nullcontext()
+            )
             with self.stream_.active(), reduced:
                 prediction = (self.forward_[0] if training else self.module_)(**inputs).float()
             loss = self.criterion_(prediction, target[part], None if mask is None else mask[part])
@@ -107,7 +118,9 @@ class Net(NeuralNet):
     def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         step = super().train_step(batch, **fit_params)
         self.steps_ += 1
-        torch._foreach_lerp_(self.averages_, self.values_, AVERAGED_SHARE / (self.steps_ + AVERAGED_SHARE - 1))
+        torch._foreach_lerp_(
+            self.averages_, self.values_, AVERAGED_SHARE / (self.steps_ + AVERAGED_SHARE - 1)
+        )
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
@@ -147,7 +160,9 @@ class Net(NeuralNet):
     def _epoch(self, train: Loader, valid: Loader | None) -> None:
         datasets = {"dataset_train": train.examples, "dataset_valid": valid and valid.examples}
         train.epoch = len(self.history)
-        self.stream_ = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
+        self.stream_ = RandomStream(
+            hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device)
+        )
         self.notify("on_epoch_begin", **datasets)
         self.run_single_epoch(train, True, "train", self.train_step)
         if self.distributed:
@@ -174,7 +189,9 @@ class Net(NeuralNet):
         self.values_ = [weight.detach() for weight in self.weights_]
         self.averages_, self.latest_ = [value.clone() for value in self.values_], self.values_
         self.steps_ = max(0, resumed) * len(train)
-        self.forward_ = [torch.compile(self.module_) if self.compile else self.module_]  # a list: not a new module
+        self.forward_ = [
+            torch.compile(self.module_) if self.compile else self.module_
+        ]  # a list: not a new module
         if valid is not None and (resumed or self.pretrained):
             self.stream_ = RandomStream(self.seed, torch.device(self.device))
             self.module_.eval()

@@ -79,7 +79,12 @@ def _choose_alpha(train: Sums, valid: Sums | None, root: Tensor) -> float:
 
 
 def solve(
-    collect: Callable[[str, Sums], None], features: int, outputs: int, alpha: float | str, root: Tensor | None = None, final: str = "all"
+    collect: Callable[[str, Sums], None],
+    features: int,
+    outputs: int,
+    alpha: float | str,
+    root: Tensor | None = None,
+    final: str = "all",
 ) -> tuple[Tensor, Tensor, float]:
     """Minimise the squared error plus ``alpha * |v|²``, where the weights are ``root @ v``.
 
@@ -87,7 +92,9 @@ def solve(
     Returns ``v`` ``(features, outputs)``, the intercepts and ``alpha``.
     """
     size = 8 * (features + 1) ** 2
-    require_memory(12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'.")
+    require_memory(
+        12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'."
+    )
     root = torch.eye(features, dtype=torch.float64) if root is None else root
 
     def gather(part: str, tracked: list[int]) -> Sums:

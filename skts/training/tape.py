@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ..limits import memory_limit
+from ..nn.normalization import own_statistics
 from ..series.grid import cut
 from ..series.statistics import blocks
 
@@ -54,15 +55,23 @@ class Tape:
         self.resident: Tensor | None = None
         room = torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else memory_limit() / 4
         worthwhile = windows * length > 2 * len(values) and self.fallback is None
-        if worthwhile and values.size * dtype.itemsize < room and not (device.type == "cpu" and is_mapped(values)):
+        if (
+            worthwhile
+            and values.size * dtype.itemsize < room
+            and not (device.type == "cpu" and is_mapped(values))
+        ):
             self._load()
 
     def _load(self) -> None:
         pad, size = self.length, len(self.values)
-        tape = torch.full((self.values.shape[1], size + 2 * pad), torch.nan, dtype=self.dtype, device=self.device)
+        tape = torch.full(
+            (self.values.shape[1], size + 2 * pad), torch.nan, dtype=self.dtype, device=self.device
+        )
         gaps = np.zeros(size + 1, bool)
         for rows, series, sizes in blocks(self.values, self.bounds):
-            loc, scale = (part[series].repeat(sizes if len(sizes) > 1 else 1, 0) for part in (self.loc, self.scale))
+            loc, scale = (
+                part[series].repeat(sizes if len(sizes) > 1 else 1, 0) for part in (self.loc, self.scale)
+            )
             block = standardise(self.values[rows], loc, scale)
             if (missing := np.isnan(block)).any():
                 gaps[rows.start + 1 : rows.stop + 1] = missing.any(1)
@@ -75,11 +84,16 @@ class Tape:
         loc, scale = self.loc[series][:, None], self.scale[series][:, None]
         if self.resident is None:
             raw = cut(self.values, self.bounds, series, first, self.length)
-            missing = np.isnan(raw)
             if self.fallback is not None and not scale.all():
-                loc, scale = self._own_statistics(raw, missing, loc, scale)
+                own = own_statistics(*map(torch.from_numpy, (raw, loc, scale, self.fallback)))
+                loc, scale = own[0].numpy(), own[1].numpy()
             x = torch.from_numpy(standardise(raw, loc, scale)).to(self.dtype)
-            return x.to(self.device, non_blocking=self.device.type == "cuda"), bool(missing.any()), loc, scale
+            return (
+                x.to(self.device, non_blocking=self.device.type == "cuda"),
+                bool(np.isnan(raw).any()),
+                loc,
+                scale,
+            )
         x = self.resident[to_device(first + self.length, self.device)].mT
         low, high = self.bounds[series] - first, self.bounds[series + 1] - first
         if low.max() > 0 or high.min() < self.length:
@@ -88,14 +102,3 @@ class Tape:
             return x.masked_fill(to_device(outside[..., None], self.device), torch.nan), True, loc, scale
         gaps = self.gaps_before
         return x, gaps is not None and bool((gaps[first + self.length] > gaps[first]).any()), loc, scale
-
-    def _own_statistics(
-        self, raw: np.ndarray, missing: np.ndarray, loc: np.ndarray, scale: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        count = self.length - missing.sum(1, keepdims=True)
-        anchor = np.fmin.reduce(raw, axis=1, keepdims=True)
-        mean = anchor + np.nansum(raw - anchor, 1, keepdims=True) / count.clip(min=1)
-        deviation = np.sqrt(np.nansum((raw - mean) ** 2, 1, keepdims=True) / count.clip(min=1))
-        assert self.fallback is not None
-        own = np.where(count > 0, deviation, self.fallback)
-        return np.where((scale == 0) & (count > 0), mean, loc), np.where(scale == 0, own, scale)

@@ -1,0 +1,1 @@
+"""Forecasts, backtests, metrics, intervals, splits and plots."""

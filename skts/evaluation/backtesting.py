@@ -1,0 +1,195 @@
+"""Forecasting from many past origins."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.frequencies import to_offset
+from sklearn.utils.parallel import Parallel, delayed
+
+from ..estimators.imputer import NeuralImputer
+from ..series.grid import cut, ranges
+from .binding import Binding, Request, fit_clone
+from .conformal import Calibration, read_levels
+from .metrics import ErrorSums
+from .result import BacktestResult, Chunk
+
+CHUNK = 1 << 18  # forecast values
+UPDATES = 50  # of the quantiles, at most, between two fits
+
+
+def _moment(binding: Binding, start: Any) -> pd.Timestamp:
+    if binding.clock is None or binding.clock.kind == "number":
+        raise ValueError(
+            f"start={start!r} is a time and X has no dates. Give a row number, and a stride in steps."
+        )
+    moment = start.start_time if isinstance(start, pd.Period) else pd.Timestamp(start)
+    if moment.tz is not None and not binding.clock.zone:
+        raise ValueError(f"start={start!r} has a time zone and X has none. Drop the zone.")
+    return moment.tz_localize(binding.times.tz) if binding.clock.zone and moment.tz is None else moment  # type: ignore[union-attr]
+
+
+def _offsets(binding: Binding, moments: pd.Index) -> np.ndarray:
+    """For each moment and series, the offset of the first step at or after it."""
+    assert binding.clock is not None
+    grid, series = binding.main.windows.grid, np.arange(len(binding.lengths))
+    step = binding.clock.ceil(moments, grid.phase if binding.phase is None else binding.phase)
+    return step - grid.steps(series, binding.main.first) - binding.shift
+
+
+def _rounds(
+    binding: Binding, start: Any, stride: Any, steps: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each series' first offset, and the round, series and offset of every origin, in order of rounds."""
+    counted, numbered = isinstance(stride, int | np.integer), isinstance(start, int | np.integer)
+    if counted and stride < 1:
+        raise ValueError(f"stride={stride} must be at least 1.")
+    lengths, windows = binding.lengths, binding.main.windows
+    if not numbered:
+        base = _offsets(binding, pd.DatetimeIndex([_moment(binding, start)]))[0]
+    elif start < 0:
+        base = lengths + start
+    elif binding.clock is not None and binding.clock.kind == "number":
+        base = _offsets(binding, pd.Index([start]))[0]
+    else:
+        counts = np.bincount(windows.series)
+        row = np.sort(windows.position)[(counts.cumsum() - counts + start).clip(max=len(windows) - 1)]
+        base = np.where(start < counts, row - binding.main.first, lengths)
+    lowest = (binding.main.first == windows.grid.bounds[:-1]).astype(np.int64)  # an origin needs some past
+    if counted:
+        skipped = -((base - lowest) // stride).clip(max=0)
+        counts = ((lengths - steps - base) // stride + 1 - skipped).clip(min=0)
+        series, rounds = np.arange(len(base)).repeat(counts), ranges(skipped, counts)
+        order = np.argsort(rounds, kind="stable")
+        return base, rounds[order], series[order], (base[series] + rounds * stride)[order]
+    every = np.arange(len(base))
+    first = _moment(
+        binding, binding.stamps(windows, every, binding.main.first + base).min() if numbered else start
+    )
+    last = _moment(binding, binding.times.max())  # type: ignore[union-attr]
+    offsets = _offsets(
+        binding, pd.date_range(first, last.tz_convert(first.tz) if first.tz else last, freq=to_offset(stride))
+    )
+    usable = (offsets >= np.maximum(base, lowest)) & (offsets <= lengths - steps)
+    usable[1:] &= offsets[1:] > offsets[:-1]
+    rounds, series = np.nonzero(usable)
+    return base, rounds, series, offsets[usable]
+
+
+def _refuse_leaks(binding: Binding, series: np.ndarray, offset: np.ndarray, refit: bool) -> None:
+    for leaf in binding.leaves:
+        if any(isinstance(step, NeuralImputer) for step in leaf.before):
+            raise ValueError(
+                "An imputer before the Windowizer fills each gap from both sides, which leaks the future into a "
+                "backtest. Remove it: skts regressors handle gaps themselves."
+            )
+        trained = leaf.trained()
+        if not refit and (inside := offset < trained[series]).any():
+            which = series[[inside.argmax()]]
+            end = binding.stamps(binding.main.windows, which, binding.main.first[which] + trained[which] - 1)[
+                0
+            ]
+            raise ValueError(
+                f"The backtest starts inside the training span, which ends at {end}. Start after that, fit on "
+                "earlier rows only, or pass refit."
+            )
+
+
+def backtest(
+    estimator: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    start: Any,
+    steps: int | None = None,
+    stride: Any = None,
+    refit: bool | int = False,
+    quantiles: Any = None,
+    n_jobs: int | None = None,
+) -> BacktestResult:
+    """Forecast from every ``stride``-th origin that has a whole horizon left, and measure the errors.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        As for :func:`~skts.forecast`.
+    X : frame or array
+        The rows to test on, with those before them.
+    y : array-like, default=None
+        The actual values, row-aligned with ``X``. Needed only for targets that are not columns of ``X``.
+    start : time or int
+        The first step to forecast: a time, or a row number within each series, negative from its end. Where
+        ``time_col`` holds step numbers, a number that is not negative is one of those.
+    steps : int, default=None
+        The horizon; by default the model's ``pred_len``.
+    stride : int or pandas offset, default=None
+        The distance between origins; by default the horizon. Papers use 1.
+    refit : bool or int, default=False
+        Fit a clone on the earlier rows at the first origin and at every ``refit``-th after it.
+    quantiles : list of float, default=None
+        Levels of conformal quantiles, each from errors that precede its origin.
+    n_jobs : int, default=None
+        Refits to run at once, through joblib.
+
+    Returns
+    -------
+    BacktestResult
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skts import DLinearRegressor, Windowizer, backtest, datasets
+    >>> df = datasets.make_hourly(days=60)
+    >>> pipe = make_pipeline(Windowizer(), DLinearRegressor(pred_len=24)).fit(df[:-240])
+    >>> backtest(pipe, df, start=-240)
+    BacktestResult(origins=10, steps=24, targets=3)
+    """
+    if not isinstance(refit, int | np.integer) or refit < 0:
+        raise ValueError(f"refit={refit!r} must be False, or the number of origins between fits.")
+    binding = Binding(estimator, X, y)
+    horizon, levels = binding.steps(steps), None if quantiles is None else read_levels(quantiles)
+    base, rounds, series, offset = _rounds(binding, start, horizon if stride is None else stride, horizon)
+    if not len(rounds):
+        raise ValueError(
+            f"No origin from start={start!r} has {horizon} steps after it and a row before. Move start."
+        )
+    _refuse_leaks(binding, series, offset, bool(refit))
+    binding.warn_if_blind(series, offset)
+    elapsed = offset - base[series]
+
+    def groups(rows: np.ndarray, size: int) -> list[np.ndarray]:
+        return np.split(rows, np.flatnonzero(np.diff((rounds[rows] - rounds[rows[0]]) // size)) + 1)
+
+    segments = groups(np.arange(len(rounds)), int(refit) or int(rounds[-1]) + 1)
+    cuts = [base + elapsed[rows].min() for rows in segments]
+    models = [estimator]
+    if refit:
+        models = Parallel(n_jobs=n_jobs)(
+            delayed(fit_clone)(estimator, *binding.earlier(until)) for until in cuts
+        )
+
+    def chunks() -> Iterator[Chunk]:
+        calibration = None
+        for model, rows, until, stop in zip(models, segments, cuts, [*cuts[1:], base + elapsed.max()]):
+            own = Binding(model, X, y) if refit else binding
+            actual, bounds = own.actual(), own.main.windows.grid.bounds
+            if levels is not None:
+                calibration = calibration or Calibration(own, until, horizon, levels)
+                calibration.add(own, until, stop)
+            span = int(rounds[rows[-1]] - rounds[rows[0]]) + 1
+            for block in [rows] if calibration is None else groups(rows, -(-span // UPDATES)):
+                shifts = calibration and calibration.offsets(
+                    int((offset[block] - calibration.base[series[block]]).min())
+                )
+                block = block[np.argsort(series[block], kind="stable")]
+                forecasts = own.root.forecaster(Request(series[block], offset[block], horizon))
+                size = max(1, CHUNK // (horizon * len(own.names)))
+                for part in (slice(i, i + size) for i in range(0, len(block), size)):
+                    which, at, predicted = series[block[part]], offset[block[part]], forecasts(part)
+                    bands = calibration and own.root.clip(calibration.around(predicted, which, shifts))
+                    observed = cut(actual, bounds, which, own.main.first[which] + at, horizon)
+                    yield Chunk(which, at, observed, predicted, bands)
+
+    sums = ErrorSums(*binding.scales(binding.actual(), base), horizon, levels)
+    return BacktestResult(binding, chunks, sums, len(rounds), horizon)

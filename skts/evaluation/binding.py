@@ -1,0 +1,233 @@
+"""A fitted pipeline, opened up and applied to one table."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+
+from ..preprocessing.windowizer import ShortHistoryWarning, Windowizer
+from ..series.frequency import infer_clock
+from ..series.grid import find_ids
+from ..series.statistics import mean_change, moments
+from ..series.table import as_pandas, is_dated, read_table, read_target
+from ..series.windows import Windows
+from .future import with_future
+from .parts import (
+    Forecasts,
+    Network,
+    OneStep,
+    Part,
+    Transformed,
+    behind_windowizer,
+    continued,
+    open_composite,
+    steps_of,
+)
+
+
+@dataclass
+class Request:
+    """Forecasts of ``steps`` from ``offset`` steps after the first row of each ``series``.
+
+    If ``final``, these are the ends of the series, and ``future`` holds what is known beyond.
+    """
+
+    series: np.ndarray
+    offset: np.ndarray
+    steps: int
+    final: bool = False
+    future: Any = None
+
+
+class Windowed(Part):
+    """A Windowizer with the steps before and after it, and the windows that it makes of ``X``."""
+
+    def __init__(self, before: list[Any], windowizer: Windowizer, after: list[Any], X: Any) -> None:
+        self.before, self.windowizer, self.inner = before, windowizer, behind_windowizer(after)
+        self.horizon, self.X = self.inner.horizon, X
+        self.table, self.windows = windowizer._windows(self._prepared(X))
+        assert windowizer.targets_ is not None
+        self.targets = windowizer.targets_
+        if before and not self.targets.given:
+            raise ValueError(
+                f"{type(before[0]).__name__} comes before the Windowizer, so the original units are known only "
+                "through y. Fit the pipeline with y, as in fit(X, X)."
+            )
+        self.first, self.end = self.windows.spans()
+
+    def _prepared(self, X: Any) -> Any:
+        for step in self.before:
+            X = step.transform(X)
+        return X
+
+    def children(self) -> list[Part]:
+        return [self.inner]
+
+    def outward(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def origins(self, request: Request) -> Windows:
+        """The windows to forecast from."""
+        windows = self.windows.at(request.series, self.first[request.series] + request.offset)
+        if not request.final:
+            return windows
+        future = request.future
+        if future is not None and self.before:
+            frames = [as_pandas(part) for part in (future, self.X)]
+            if all(isinstance(frame, pd.DataFrame) for frame in frames):
+                future = frames[0].reindex(columns=frames[1].columns)
+            future = self._prepared(future)
+        return with_future(windows, future, request.steps, self.windowizer)
+
+    def forecaster(self, where: Request) -> Forecasts:
+        windows, channels = self.origins(where), self.targets.channels or []
+        if where.steps <= self.horizon:
+            direct = self.inner.forecaster(windows)
+            return lambda rows: direct(rows)[:, : where.steps]
+        if others := [name for i, name in enumerate(windows.schema.channels) if i not in channels]:
+            raise ValueError(
+                f"steps={where.steps} is beyond the model's horizon of {self.horizon}, and its inputs {others[:10]} "
+                "are not forecast, so it cannot continue. Raise pred_len, forecast every column, or drop those."
+            )
+        order = [channels.index(i) for i in range(len(windows.schema.channels))]
+        return continued(
+            self.inner, windows, where.steps, lambda y: self.targets.to_channel_units(y)[..., order]
+        )
+
+    def trained(self, fitted_only: bool = False) -> np.ndarray:
+        """For each series, the offset at which training ended: 0 if it is new, and -1 if no dates tell.
+
+        With ``fitted_only``, rows that only validated do not count.
+        """
+        grid, tail = self.windows.grid, self.windowizer.tail_
+        if self.windows.schema.clock is None:
+            return np.full(grid.n_series, -1)
+        ends = tail.first + tail.lengths
+        models = [part for part in self.inner.walk() if isinstance(part, Network | OneStep)]
+        if fitted_only and all(isinstance(part, Network) for part in models):
+            ends = ends - np.min([part.model.held_out_ for part in models if isinstance(part, Network)], 0)
+        match = find_ids(tail.ids, grid.ids, grid.n_series)
+        return np.where(match < 0, 0, ends[match] - grid.steps(np.arange(grid.n_series), self.first)).clip(
+            min=0
+        )
+
+
+def _open(estimator: Any, X: Any, before: list[Any]) -> Part:
+    steps = steps_of(estimator)
+    for i, step in enumerate(steps):
+        if isinstance(step, Windowizer):
+            return Windowed(before + steps[:i], step, steps[i + 1 :], X)
+    part = open_composite(steps[-1], lambda member: _open(member, X, before + steps[:-1]))
+    if part is None:
+        raise ValueError(
+            f"{type(estimator).__name__} holds no Windowizer. Pass a fitted "
+            'Pipeline([("win", Windowizer()), ("m", regressor)]), or a search over one.'
+        )
+    return part
+
+
+class Binding:
+    """A fitted estimator applied to ``X``. Steps are counted from each series' first row, as offsets."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any = None) -> None:
+        self.estimator, self.X, self.y = estimator, X, y
+        self.root = _open(estimator, X, [])
+        self.leaves = [part for part in self.root.walk() if isinstance(part, Windowed)]
+        self.main = main = self.leaves[0]
+        self.names, self.lengths, self.ids = main.targets.names, main.end - main.first, main.table.ids
+        self.clock, self.times, self.time_name = (
+            main.windows.schema.clock,
+            main.table.times,
+            main.table.time_name,
+        )
+        self.shift, self.phase = 0, None
+        if self.clock is None and main.before and self.ids is None and is_dated(frame := as_pandas(X)):
+            self._recover_dates(frame)
+
+    def _recover_dates(self, frame: pd.DataFrame) -> None:
+        """Date the output even though a step before the Windowizer turned the frame into an array."""
+        table = read_table(frame)
+        self.clock, self.times, self.time_name = infer_clock(table), table.times, table.time_name
+        step, phase = self.clock.locate(self.times)
+        if (np.diff(step) != 1).any():
+            raise ValueError(
+                "A step before the Windowizer drops the dates, and the rows are not consecutive and in time "
+                "order. Keep the dates with pipeline.set_output(transform='pandas')."
+            )
+        self.shift, self.phase = int(step[0]), phase[:1]
+
+    def steps(self, steps: Any) -> int:
+        """``steps``, by default the model's horizon."""
+        if steps is not None and (not isinstance(steps, int | np.integer) or steps < 1):
+            raise ValueError(f"steps={steps!r} must be a positive whole number.")
+        return int(steps or self.root.horizon)
+
+    def stamps(self, windows: Windows, series: np.ndarray, position: np.ndarray) -> pd.Index:
+        """The times of positions; row numbers within the series if there are no dates."""
+        step = windows.grid.steps(series, position) + self.shift
+        if self.clock is None:
+            return pd.Index(step)
+        phase = windows.grid.phase if self.phase is None else self.phase
+        return self.clock.stamps(step, phase[series], self.times).rename(self.time_name)
+
+    def warn_if_blind(self, series: np.ndarray, offset: np.ndarray) -> None:
+        """Warn if most of these origins have hardly any history."""
+        windows = self.main.windows
+        have = self.main.first[series] + offset - windows.grid.bounds[series]
+        short = (4 if windows.schema.clock else 1) * have < windows.seq_len
+        if 2 * short.sum() > len(short):
+            message = (
+                f"Forecasting from {have[short][0]} steps of history. Pass the last {windows.seq_len} rows."
+            )
+            warnings.warn(message, ShortHistoryWarning, stacklevel=3)
+
+    def actual(self) -> np.ndarray:
+        """The targets on the grid, in the user's units."""
+        windows, targets = self.main.windows, self.main.targets
+        y = None if self.y is None else read_target(self.y, len(windows))[0]
+        if y is not None and self._rescaled():
+            return windows.on_grid(y)
+        if y is None and self.main.before and isinstance(frame := as_pandas(self.X), pd.DataFrame):
+            # A step in front may have filled gaps, and filled values are not actual ones.
+            if targets.channels is not None and set(self.names) <= set(frame.columns):
+                values = self.root.outward(targets.on_grid(windows, None)).copy()
+                values[windows.position] = np.where(
+                    frame[self.names].isna(), np.nan, values[windows.position]
+                )
+                return values
+        return self.root.outward(targets.on_grid(windows, y))
+
+    def _rescaled(self) -> bool:
+        """Whether the Windowizer saw a transformed ``y``."""
+        return any(isinstance(part, Transformed) and self.main in part.walk() for part in self.root.walk())
+
+    def scales(self, actual: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each series' deviation and naive error in training; for a new series, before the offsets ``until``."""
+        windowizer, grid = self.main.windowizer, self.main.windows.grid
+        match = find_ids(windowizer.tail_.ids, grid.ids, grid.n_series)
+        scales = windowizer.deviation_[match], windowizer.naive_error_[match]
+        if (new := (match < 0) | self._rescaled()).any():
+            early = np.arange(len(actual)) < (self.main.first + until).repeat(grid.lengths)
+            values = np.where(early[:, None], actual, np.nan)
+            own = moments(values, grid.bounds)[1], mean_change(values, grid.bounds)
+            return np.where(new[:, None], own[0], scales[0]), np.where(new[:, None], own[1], scales[1])
+        return scales
+
+    def earlier(self, until: np.ndarray) -> tuple[Any, Any]:
+        """The rows of ``X``, and of the ``y`` that ``fit`` needs, before each series' offset in ``until``."""
+        windows = self.main.windows
+        rows = np.flatnonzero(windows.position < (self.main.first + until)[windows.series])
+        y = self.y
+        if y is None and self.main.targets.given:
+            y = pd.DataFrame(self.actual()[windows.position], columns=self.names)
+            y = y.iloc[:, 0] if self.main.targets.flat else y
+        return _safe_indexing(self.X, rows), None if y is None else _safe_indexing(y, rows)
+
+
+def fit_clone(estimator: Any, X: Any, y: Any) -> Any:
+    """A fresh copy of the estimator, fitted."""
+    return clone(estimator).fit(X, y)

@@ -1,0 +1,34 @@
+"""Which channels made a row abnormal."""
+
+from typing import Any
+
+import pandas as pd
+
+from ..estimators.detector import NeuralDetector
+from ..series.table import as_pandas, like
+from .parts import steps_of
+
+
+def channel_scores(estimator: Any, X: Any) -> Any:
+    """A detector's scores per channel. Lower is more abnormal, and each row's mean is ``score_samples``.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        An skts detector, or a pipeline or search that ends in one.
+    X : frame or array
+        The rows to score.
+
+    Returns
+    -------
+    frame
+        One column per channel, aligned with ``X``.
+    """
+    *before, detector = steps_of(estimator)
+    if not isinstance(detector, NeuralDetector):
+        raise ValueError(f"channel_scores needs an skts detector, not {type(detector).__name__}.")
+    data, frame = X, as_pandas(X)
+    for step in before:
+        data = step.transform(data)
+    scores = pd.DataFrame(detector._channel_scores(data), columns=detector.encoding_.schema.channels)
+    return like(scores.set_axis(frame.index) if isinstance(frame, pd.DataFrame) else scores, X)

@@ -1,0 +1,85 @@
+"""Adding the covariates of the steps to forecast."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..series.grid import Grid, extremes, find_ids
+from ..series.placement import count_rows
+from ..series.table import Table, as_pandas, read_table
+from ..series.windows import Windows
+
+
+def _read(future: Any, windows: Windows, windowizer: Any) -> Table:
+    schema = windows.schema
+    future = as_pandas(future)
+    if not isinstance(future, pd.DataFrame):
+        values = np.asarray(future).reshape(len(future), -1)
+        names = list(getattr(windowizer, "feature_names_in_", range(windowizer.n_features_in_)))
+        if values.shape[1] != len(names):
+            names = list(np.atleast_1d(np.array(windowizer.known, dtype=object)))
+        if values.shape[1] != len(names):
+            raise ValueError(f"future has {values.shape[1]} columns. Pass the known ones, {names}, or all.")
+        future = pd.DataFrame(values, columns=names).infer_objects()
+    table = read_table(future, windowizer.time_col, windowizer.id_col)
+    if lacking := [name for name in schema.known_columns if name not in table.columns]:
+        raise ValueError(
+            f"future lacks the known columns {lacking}. Add their values for the steps to forecast."
+        )
+    schema.check_form(table, "future")
+    return table
+
+
+def with_future(windows: Windows, future: Any, steps: int, windowizer: Any) -> Windows:
+    """``windows``, one per series, with ``steps`` of known covariates after each, and one per new series."""
+    schema = windows.schema
+    if future is None:
+        if schema.known_columns:
+            raise ValueError(
+                f"The columns {schema.known_columns} are known in advance. Pass their values as future."
+            )
+        return windows
+    table = _read(future, windows, windowizer)
+    old, span = windows.apart(steps).grid, windows.seq_len + steps
+    match = find_ids(old.ids, table.ids, table.n_series)
+    if schema.clock:
+        step, phase = schema.clock.locate(table.times)
+    else:
+        start = np.where(match < 0, 0, old.first[match] + windows.seq_len)
+        step, phase = count_rows(table) + start[table.series], np.zeros(len(table), np.int64)
+    new = match < 0
+    match[new] = old.n_series + np.arange(new.sum())
+    count, blank = old.n_series + int(new.sum()), ((0, int(new.sum()) * span), (0, 0))
+    grid = Grid(
+        np.pad(old.values, blank, constant_values=np.nan),
+        np.pad(old.known, blank, constant_values=np.nan),
+        np.arange(count + 1) * span,
+        np.append(old.first, extremes(step, table.series, table.n_series)[0][new] - windows.seq_len),
+        np.append(old.phase, extremes(phase, table.series, table.n_series)[0][new]),
+        None if old.ids is None or table.ids is None else np.append(old.ids, table.ids[new]),
+    )
+    series = match[table.series]
+    ahead = step - grid.first[series] - windows.seq_len
+    rows = np.flatnonzero((ahead >= 0) & (ahead < steps) & (phase == grid.phase[series]))
+    slots = series[rows] * steps + ahead[rows]
+    if (repeated := np.bincount(slots, minlength=1)[slots] > 1).any():
+        raise ValueError(
+            f"future has {table.describe(rows[repeated.argmax()])} twice. Keep one row per step."
+        )
+    grid.known[series[rows] * span + windows.seq_len + ahead[rows]] = schema.read_known(table)[rows]
+    for name in schema.known_columns:
+        given = np.zeros(count * steps, bool)
+        given[slots] = table.column(name).notna().to_numpy()[rows]
+        if not given.all():
+            which, offset = divmod(int(given.argmin()), steps)
+            when = f"step {offset + 1}"
+            if schema.clock:
+                missing = grid.first[[which]] + windows.seq_len + offset
+                when = str(schema.clock.stamps(missing, grid.phase[[which]], table.times)[0])
+            whose = "" if grid.ids is None else f" of series {grid.ids[which]!r}"
+            raise ValueError(
+                f"future lacks {name!r} at {when}{whose}. Give it for all {steps} steps after the history."
+            )
+    return replace(windows, grid=grid, series=np.arange(count), position=grid.bounds[:-1] + windows.seq_len)

@@ -1,0 +1,54 @@
+"""Scorers for searches with no ``y``, or with gaps in it."""
+
+from typing import Any
+
+import numpy as np
+
+from .binding import Binding
+from .metrics import POINT_METRICS, ErrorSums
+
+
+class Scorer:
+    """Minus a metric of the rolling forecast. :func:`scorer` makes these."""
+
+    def __init__(self, metric: str, standardize: bool) -> None:
+        self.metric, self.standardize = metric, standardize
+
+    def __repr__(self) -> str:
+        return f"scorer({self.metric!r})"
+
+    def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
+        binding = Binding(estimator, X, y)
+        windows, actual = binding.main.windows, binding.actual()
+        predicted = np.asarray(estimator.predict(X), np.float64).reshape(len(windows), 1, -1)
+        sums = ErrorSums(*binding.scales(actual, binding.lengths), steps=1)
+        sums.add(windows.series, actual[windows.position, None].astype(np.float64), predicted)
+        value = float(sums.metrics(standardize=self.standardize)[self.metric])
+        if np.isnan(value):
+            raise ValueError(
+                f"{self.metric} is undefined on these rows: no varying target is observed in them."
+            )
+        return -value
+
+
+def scorer(metric: str, *, standardize: bool = False) -> Scorer:
+    """A ``scoring`` argument that needs no ``y`` and leaves out gaps.
+
+    It is minus the metric of ``predict``, so that greater is better.
+
+    Parameters
+    ----------
+    metric : {"mse", "mae", "rmse", "smape", "mase"}
+        As :meth:`~skts.BacktestResult.metrics` defines them.
+    standardize : bool, default=False
+        Divide errors by their series' training deviation, so that every column and series counts alike.
+
+    Examples
+    --------
+    >>> from skts import scorer
+    >>> scorer("mae")
+    scorer('mae')
+    """
+    if metric not in POINT_METRICS:
+        raise ValueError(f"metric={metric!r} must be one of {list(POINT_METRICS)}.")
+    return Scorer(metric, standardize)
