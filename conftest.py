@@ -4,6 +4,4 @@ import os
 
 os.environ["SCIPY_ARRAY_API"] = "1"  # or scikit-learn skips its array API check
 os.environ["MPLBACKEND"] = "Agg"
-os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = (
-    "1"  # tests are small and run in parallel
-)
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"  # tests are small and run in parallel

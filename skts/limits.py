@@ -27,6 +27,4 @@ def require_memory(size: float, what: str, remedy: str, limit: float | None = No
     """Raise :class:`TooLargeError` if ``size`` bytes exceed ``limit`` or :func:`memory_limit`."""
     limit = min(limit or float("inf"), memory_limit())
     if size > limit:
-        raise TooLargeError(
-            f"{what} needs {size / 1e9:,.1f} GB, over the limit of {limit / 1e9:,.1f} GB. {remedy}"
-        )
+        raise TooLargeError(f"{what} needs {size / 1e9:,.1f} GB, over the limit of {limit / 1e9:,.1f} GB. {remedy}")

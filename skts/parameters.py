@@ -57,16 +57,12 @@ def parameters(cls: type[T]) -> type[T]:
     for entry in reversed(fields(made)):
         if entry.name in declared:
             shown = getattr(entry.default, "__name__", repr(entry.default))
-            text = textwrap.fill(
-                declared[entry.name]["doc"], 96, initial_indent="    ", subsequent_indent="    "
-            )
+            text = textwrap.fill(declared[entry.name]["doc"], 96, initial_indent="    ", subsequent_indent="    ")
             lines[2:2] = [f"{entry.name} : {declared[entry.name]['kind']}, default={shown}", text]
     text, _, examples = doc.partition("\n\nExamples\n")
     summary, _, own = text.partition(ATTRIBUTES)
     inherited = next((vars(base)["_attributes"] for base in cls.__mro__ if vars(base).get("_attributes")), "")
     made._attributes = "\n".join(filter(None, [own, inherited]))
     sections = ((ATTRIBUTES, made._attributes), ("\n\nExamples\n", examples))
-    made.__doc__ = (
-        summary + "\n\n" + "\n".join(lines) + "".join(head + body for head, body in sections if body)
-    )
+    made.__doc__ = summary + "\n\n" + "\n".join(lines) + "".join(head + body for head, body in sections if body)
     return made

@@ -11,8 +11,4 @@ def expected_failed_checks(estimator: Any) -> dict[str, str]:
     Only the Windowizer has any.
     """
     checks = ("check_methods_subset_invariance", "check_methods_sample_order_invariance")
-    return (
-        dict.fromkeys(checks, "A window is made of neighbouring rows.")
-        if isinstance(estimator, Windowizer)
-        else {}
-    )
+    return dict.fromkeys(checks, "A window is made of neighbouring rows.") if isinstance(estimator, Windowizer) else {}

@@ -40,9 +40,7 @@ def panel(lengths=(120, 90, 150), scales=(1.0, 1e3, 1e-3)):
     for i, (rows, scale) in enumerate(zip(lengths, scales)):
         values = scale * (5 + np.sin(2 * np.pi * (np.arange(rows) - rows) / 7 + i))
         values *= 1 + 0.005 * np.random.default_rng(i).standard_normal(rows)
-        parts.append(
-            pd.DataFrame({"id": f"s{i}", "time": pd.date_range(end="2022-06-30", periods=rows), "y": values})
-        )
+        parts.append(pd.DataFrame({"id": f"s{i}", "time": pd.date_range(end="2022-06-30", periods=rows), "y": values}))
     return pd.concat(parts, ignore_index=True)
 
 

@@ -59,14 +59,10 @@ def test_further_checks(estimator):
         checks.check_set_output_transform_polars(name, estimator)
 
 
-DOCUMENTED = [
-    getattr(skts, name) for name in skts.__all__ if not re.search("Warning|Error|Result|Windows$", name)
-]
+DOCUMENTED = [getattr(skts, name) for name in skts.__all__ if not re.search("Warning|Error|Result|Windows$", name)]
 
 
-@pytest.mark.parametrize(
-    "public", [item for item in DOCUMENTED if callable(item)], ids=lambda item: item.__name__
-)
+@pytest.mark.parametrize("public", [item for item in DOCUMENTED if callable(item)], ids=lambda item: item.__name__)
 def test_docstring_lists_the_parameters(public):
     section = re.search(r"Parameters\n-+\n(.*?)(\n\n\w+\n-+\n|\Z)", inspect.getdoc(public), re.S).group(1)
     listed = [name for line in re.findall(r"^(\w[\w, ]*) : ", section, re.M) for name in line.split(", ")]

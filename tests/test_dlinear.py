@@ -34,7 +34,13 @@ def weights(model):
     return np.concatenate([model.seasonal_coef_, model.trend_coef_, bias], -1)
 
 
-@given(st.integers(1, 70), st.integers(1, 5), st.integers(1, 9), st.sampled_from([None, "mean", "last", "standard"]), st.booleans())
+@given(
+    st.integers(1, 70),
+    st.integers(1, 5),
+    st.integers(1, 9),
+    st.sampled_from([None, "mean", "last", "standard"]),
+    st.booleans(),
+)
 def test_exact_solver_is_ridge_regression(steps, horizon, width, method, gaps):
     random = np.random.default_rng(steps)
     values = random.normal(size=(200, 2)).cumsum(0)

@@ -113,7 +113,9 @@ def test_known_columns_of_an_array():
 def test_a_brand_new_series_is_forecast_from_future(family):
     frame = panel(scales=(1, 1, 1)).assign(size="big")
     days = pd.date_range("2022-07-01", periods=6)
-    future = pd.DataFrame([(i, day, "big") for i in ("s0", "s1", "s2", "new") for day in days], columns=["id", "time", "size"])
+    future = pd.DataFrame(
+        [(i, day, "big") for i in ("s0", "s1", "s2", "new") for day in days], columns=["id", "time", "size"]
+    )
     ahead = forecast(pipeline(family, win=PANEL | {"known": "size"}).fit(frame), frame, future=future)
     assert ahead.loc["new"].index.equals(days) and ahead.loc["new"].y.between(3, 7).all()
 
@@ -129,7 +131,9 @@ def test_sales_extracts_are_forecast_from_the_tables_end_and_clipped():
 
 def test_pollution_beats_the_seasonal_naive_forecast(real):
     raw = real("missing/pollution.csv")
-    frame = raw.set_index(pd.to_datetime(raw[["year", "month", "day", "hour"]])).iloc[:, 5:].astype({"cbwd": "category"})
+    frame = (
+        raw.set_index(pd.to_datetime(raw[["year", "month", "day", "hour"]])).iloc[:, 5:].astype({"cbwd": "category"})
+    )
     pipe = make_pipeline(Windowizer(), skts.DLinearRegressor(pred_len=24)).fit(frame[:"2013"], frame["pm2.5"][:"2013"])
     assert backtest(pipe, frame, start="2014").metrics()["mae"] < 0.85 * frame["pm2.5"].diff(24)["2014":].abs().mean()
 

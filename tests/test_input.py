@@ -62,7 +62,11 @@ CALENDARS = {
 }
 
 
-@pytest.mark.parametrize(("family", "name"), [("DLinear", name) for name in CALENDARS] + [("Informer", "autumn"), ("TimesNet", "periods M"), ("TimeMixer", "business"), ("PatchTST", "days")])
+@pytest.mark.parametrize(
+    ("family", "name"),
+    [("DLinear", name) for name in CALENDARS]
+    + [("Informer", "autumn"), ("TimesNet", "periods M"), ("TimeMixer", "business"), ("PatchTST", "days")],
+)
 def test_forecasts_carry_the_right_stamps(family, name):
     frame = DATA[:106].set_axis(CALENDARS[name])
     pipe = pipeline(family).fit(frame[:100])
@@ -121,7 +125,12 @@ def shifted(frame, row, by):
     [
         (shifted(DATA, 5, "1h"), "Duplicate timestamps: 2021-03-01 06:00:00.*Aggregate"),
         (shifted(DATA, 5, "30min"), "irregular: 2021-03-01 05:30:00.*Resample"),
-        (DATA.set_axis(DATA.index[0] + pd.to_timedelta(np.random.default_rng(0).integers(1, 99, 200).cumsum(), "min")), "irregular"),
+        (
+            DATA.set_axis(
+                DATA.index[0] + pd.to_timedelta(np.random.default_rng(0).integers(1, 99, 200).cumsum(), "min")
+            ),
+            "irregular",
+        ),
         (DATA.assign(b=np.inf), "'b' holds infinity.*NaN"),
         (DATA.assign(note="x"), "'note' is not numeric.*Drop it"),
         (DATA.assign(b=np.nan), "'b' is all NaN.*Drop it"),

@@ -33,7 +33,11 @@ def test_no_arguments(X):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"cv": TimeSeriesSplit(3), "scoring": "neg_mean_absolute_error", "n_jobs": 2}, {"cv": TimeSplit(), "scoring": scorer("mase")}],
+    [
+        {},
+        {"cv": TimeSeriesSplit(3), "scoring": "neg_mean_absolute_error", "n_jobs": 2},
+        {"cv": TimeSplit(), "scoring": scorer("mase")},
+    ],
 )
 def test_grid_search(options, tmp_path):
     pipe = pipeline().set_params(memory=str(tmp_path))
@@ -104,7 +108,9 @@ def test_a_scaler_in_front_keeps_units_and_dates():
 def test_values_filled_in_front_are_not_targets():
     gappy = DATA.copy()
     gappy.iloc[::7, 0] = np.nan
-    pipe = make_pipeline(SimpleImputer(strategy="constant", fill_value=14), pipeline(seq_len=48)).fit(gappy[:400], gappy.a[:400])
+    pipe = make_pipeline(SimpleImputer(strategy="constant", fill_value=14), pipeline(seq_len=48)).fit(
+        gappy[:400], gappy.a[:400]
+    )
     assert backtest(pipe, gappy, start=400).to_frame().forecast.max() < 11.6
     assert backtest(pipe, gappy, start=400).metrics()["mae"] < 0.2
 
@@ -137,7 +143,9 @@ def test_rows_left_out_of_the_windows_are_not_learned_from():
     changed.iloc[400:] = 1e6
     fits = [small("DLinear", pred_len=6).fit(Windowizer(24).fit_transform(frame)[:400]) for frame in (DATA, changed)]
     assert_array_equal(*(model.seasonal_coef_ for model in fits))
-    inner = make_pipeline(Windowizer(24), GridSearchCV(small("DLinear", pred_len=6), {"kernel_size": [3, 5]}, cv=TimeSeriesSplit(2)))
+    inner = make_pipeline(
+        Windowizer(24), GridSearchCV(small("DLinear", pred_len=6), {"kernel_size": [3, 5]}, cv=TimeSeriesSplit(2))
+    )
     assert forecast(inner.fit(TRAIN), TRAIN).shape == (6, 2)
 
 
@@ -147,10 +155,23 @@ def composites():
 
     yield "ridge", make_pipeline(Windowizer(24), StandardScaler(), Ridge())
     yield "scaled target", TransformedTargetRegressor(pipeline(), transformer=StandardScaler())
-    yield "inner scaled", make_pipeline(Windowizer(24), TransformedTargetRegressor(small("DLinear", pred_len=6), transformer=StandardScaler()))
+    yield (
+        "inner scaled",
+        make_pipeline(
+            Windowizer(24), TransformedTargetRegressor(small("DLinear", pred_len=6), transformer=StandardScaler())
+        ),
+    )
     yield "logged ridge", make_pipeline(Windowizer(24), logged(Ridge()))
-    yield "vote", VotingRegressor([("short", pipeline(seq_len=12)), ("off", "drop"), ("long", pipeline(seq_len=48))], weights=[1, 5, 2])
-    yield "inner vote", make_pipeline(Windowizer(24), VotingRegressor([("d", small("DLinear", pred_len=6)), ("r", Ridge())]))
+    yield (
+        "vote",
+        VotingRegressor(
+            [("short", pipeline(seq_len=12)), ("off", "drop"), ("long", pipeline(seq_len=48))], weights=[1, 5, 2]
+        ),
+    )
+    yield (
+        "inner vote",
+        make_pipeline(Windowizer(24), VotingRegressor([("d", small("DLinear", pred_len=6)), ("r", Ridge())])),
+    )
 
 
 @pytest.mark.parametrize("model", [pytest.param(model, id=name) for name, model in composites()])

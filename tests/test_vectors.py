@@ -49,14 +49,10 @@ class Vector:
         for part in ("weight", "bias"):
             pair = [self[f"{theirs}.{name}_projection.{part}"] for name in ("key", "value")]
             state[f"{ours}.key_value.{part}"] = torch.cat(pair)
-        return (
-            state | self.layer(f"{ours}.out", f"{theirs}.out_projection") | self.layer(f"{ours}.norm", norm)
-        )
+        return state | self.layer(f"{ours}.out", f"{theirs}.out_projection") | self.layer(f"{ours}.norm", norm)
 
     def feed(self, ours, theirs, norm):
-        state = self.layer(f"{ours}.expand", f"{theirs}.conv1") | self.layer(
-            f"{ours}.contract", f"{theirs}.conv2"
-        )
+        state = self.layer(f"{ours}.expand", f"{theirs}.conv1") | self.layer(f"{ours}.contract", f"{theirs}.conv2")
         return state | self.layer(f"{ours}.norm", f"{theirs}.{norm}")
 
     def encoder_layer(self, ours, position, index):
@@ -70,9 +66,7 @@ class Vector:
         arrays = {key: value.to(device) for key, value in self.arrays.items()}
         inputs = {"x": arrays["x"]}
         if "marks" in arrays:
-            inputs["marks"] = torch.cat(
-                [arrays[key] for key in ("marks", "future_marks") if key in arrays], 1
-            )
+            inputs["marks"] = torch.cat([arrays[key] for key in ("marks", "future_marks") if key in arrays], 1)
         if "observed" in arrays:
             inputs["observed"] = arrays["observed"].bool()
             inputs["x"] = inputs["x"].masked_fill(~inputs["observed"], torch.nan)
@@ -104,9 +98,7 @@ def test_patchtst(training, device):
     options = v.options("patch_len", "stride", "d_model", "n_heads", "e_layers", "d_ff", "activation")
     options["dropout"] = 1e-12  # drops nothing, but takes the path of training
     state = {"embed.weight": v["patch_embedding.value_embedding.weight"]} | v.layer("norm", "encoder.norm")
-    state |= (
-        v.encoder_layer("layers", 0, 0) | v.encoder_layer("layers", 2, 1) | v.layer("head", "head.linear")
-    )
+    state |= v.encoder_layer("layers", 0, 0) | v.encoder_layer("layers", 2, 1) | v.layer("head", "head.linear")
     state["head.weight"] = state["head.weight"].view(8, 8, -1).mT.flatten(1)
     v.check(PatchTST(v.layout("standard"), head_dropout=0.0, **options), state, device, alone=training)
 
@@ -114,9 +106,7 @@ def test_patchtst(training, device):
 @pytest.mark.parametrize("task", ["forecast", "impute", "reconstruct", "classify"])
 def test_timesnet(task, device):
     v = Vector(f"timesnet_{task}")
-    build = partial(
-        TimesNet, embed="timeF", **v.options("top_k", "num_kernels", "d_model", "d_ff", "e_layers")
-    )
+    build = partial(TimesNet, embed="timeF", **v.options("top_k", "num_kernels", "d_model", "d_ff", "e_layers"))
     state = {"embed.weight": v.embedding("enc_embedding")} | v.layer("norm", "layer_norm")
     for block in range(2):
         for ours, theirs in (("expand", 0), ("contract", 2)):
@@ -172,10 +162,7 @@ def test_informer(device):
     v = Vector("informer_forecast")
     names = "label_len factor distil d_model n_heads e_layers d_layers d_ff activation"
     net = Informer(v.layout(None), embed="timeF", **v.options(*names.split()))
-    state = {
-        "embed.weight": v.embedding("enc_embedding"),
-        "decoder_embed.weight": v.embedding("dec_embedding"),
-    }
+    state = {"embed.weight": v.embedding("enc_embedding"), "decoder_embed.weight": v.embedding("dec_embedding")}
     state |= v.encoder_layer("encoder", 0, 0) | v.encoder_layer("encoder", 3, 1)
     state |= v.layer("encoder.2.conv", "encoder.conv_layers.0.downConv")
     for part in ("weight", "bias", "running_mean", "running_var"):

@@ -83,7 +83,26 @@ def test_no_window_crosses_series_in_any_order_or_library(lengths, seq_len, rand
     assert_array_equal(table[frame.t > 0, -1], frame.y[frame.t > 0] - 1)
 
 
-FREQUENCIES = ["ms", "s", "min", "15min", "h", "6h", "D", "3D", "B", "W-WED", "MS", "ME", "QS", "QE", "YS", "YE", "BME", "SMS"]
+FREQUENCIES = [
+    "ms",
+    "s",
+    "min",
+    "15min",
+    "h",
+    "6h",
+    "D",
+    "3D",
+    "B",
+    "W-WED",
+    "MS",
+    "ME",
+    "QS",
+    "QE",
+    "YS",
+    "YE",
+    "BME",
+    "SMS",
+]
 
 
 @pytest.mark.parametrize("freq", FREQUENCIES)
@@ -96,7 +115,8 @@ def test_frequency_is_inferred_despite_gaps_and_continued(freq):
 
 
 @pytest.mark.parametrize(
-    ("freq", "count"), [("s", 6), ("ms", 6), ("min", 5), ("h", 4), ("D", 3), ("B", 3), ("W", 2), ("MS", 1), ("QE", 1), ("YS", 0)]
+    ("freq", "count"),
+    [("s", 6), ("ms", 6), ("min", 5), ("h", 4), ("D", 3), ("B", 3), ("W", 2), ("MS", 1), ("QE", 1), ("YS", 0)],
 )
 def test_marks_of_each_frequency(freq, count):
     assert len(Windowizer().fit(waves(20, freq)).schema_.marks) == count
@@ -125,7 +145,9 @@ def test_requests_too_large_are_refused_with_size_and_limit():
         Windowizer().fit(frame)
 
 
-@pytest.mark.parametrize(("method", "expected"), [("standard", [-0.7071, 0]), ("robust", [0, 2 / 3]), ("minmax", [0, 1 / 3])])
+@pytest.mark.parametrize(
+    ("method", "expected"), [("standard", [-0.7071, 0]), ("robust", [0, 2 / 3]), ("minmax", [0, 1 / 3])]
+)
 def test_series_scaler_on_arrays(method, expected):
     X = np.array([[0.0], [0.0], [3.0], [np.nan], [1.0]])
     scaler = SeriesScaler(method).fit(X[:4])
@@ -141,7 +163,12 @@ def test_series_scaler_is_per_series_and_pooled_for_new_ones():
     assert_allclose(loc[:, 0], [frame.y[frame.id == "s1"].mean(), frame.y.mean()])
 
 
-@pytest.mark.parametrize("step", [SeriesScaler(m) for m in ("standard", "robust", "minmax")] + [WindowNormalizer(m) for m in ("standard", "mean", "last")], ids=repr)
+@pytest.mark.parametrize(
+    "step",
+    [SeriesScaler(m) for m in ("standard", "robust", "minmax")]
+    + [WindowNormalizer(m) for m in ("standard", "mean", "last")],
+    ids=repr,
+)
 def test_an_skts_model_undoes_a_normaliser_and_no_other_may(step):
     frame = waves(500) * 1000
     pipe = make_pipeline(Windowizer(24), step, small("DLinear", pred_len=6)).fit(frame[:400])

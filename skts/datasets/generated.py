@@ -37,9 +37,7 @@ def make_hourly(days: int = 365, *, start: str = "2024-01-01", random_state: int
     def drift(shock: np.ndarray, persistence: float) -> np.ndarray:
         return lfilter([np.sqrt(1 - persistence**2)], [1, -persistence], shock)
 
-    temperature = (
-        14 - 9 * np.cos(season) - 4 * np.cos(2 * np.pi * (hour - 3) / 24) + 3.5 * drift(shocks[0], 0.985)
-    )
+    temperature = 14 - 9 * np.cos(season) - 4 * np.cos(2 * np.pi * (hour - 3) / 24) + 3.5 * drift(shocks[0], 0.985)
     routine = 0.7 * np.exp(-(((hour - 9) / 3) ** 2)) + np.exp(-(((hour - 18.5) / 3.2) ** 2))
     routine *= np.where(time.day_of_week < 5, 1.0, 0.6)
     load = 480 + 210 * routine + 0.55 * (temperature - 17) ** 2 + 12 * drift(shocks[1], 0.97) + 6 * shocks[2]

@@ -24,12 +24,10 @@ def _check_case(case: np.ndarray, label: str | None, header: dict[str, list[str]
     def says(key: str) -> bool:
         return [word.lower() for word in header.get(key, [])[:1]] == ["true"]
 
-    declared = (
-        header.get("dimensions") or header.get("dimension") or [1 if says("univariate") else first.shape[1]]
-    )
+    declared = header.get("dimensions") or header.get("dimension") or [str(1 if says("univariate") else first.shape[1])]
     if case.shape[1] != int(declared[0]):
         raise ValueError(f"expected {declared[0]} channels and found {case.shape[1]}")
-    length = int((header.get("serieslength") or [len(first)])[0])
+    length = int((header.get("serieslength") or [str(len(first))])[0])
     if says("equallength") and len(case) != length:
         raise ValueError(f"expected {length} steps and found {len(case)}")
     classes = [word.lower() for word in header.get("classlabel", [])[1:]]

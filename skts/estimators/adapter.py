@@ -22,6 +22,7 @@ class AdapterRegressor(NeuralRegressor):
         dict,
         None,
     )
+    loss: Any = "mse"
     normalize: bool = False
 
     _backbone = Adapter

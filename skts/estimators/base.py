@@ -19,7 +19,7 @@ from skorch.history import History
 
 from .._sklearn import Options
 from ..limits import require_memory
-from ..nn import Backbone, Layout
+from ..nn import Layout
 from ..nn.covariates import KnownEffects
 from ..nn.heads import Head
 from ..parameters import COUNT, NON_NEGATIVE, POSITIVE, SHARE, one_of, parameter, parameters
@@ -48,7 +48,7 @@ class NeuralEstimator(BaseEstimator):
         torch.device,
     )
     max_epochs: int = parameter(30, "int", "The most epochs to train for.", COUNT)
-    lr: float = parameter(1e-3, "float", "The learning rate.", POSITIVE)
+    lr: float = parameter(2e-3, "float", "The learning rate.", POSITIVE)
     batch_size: int = parameter(32, "int", "Windows in a step; -1 for all.", COUNT, Options(Integral, {-1}))
     epoch_size: int | None = parameter(
         16384,
@@ -57,14 +57,12 @@ class NeuralEstimator(BaseEstimator):
         COUNT,
         None,
     )
-    optimizer: Any = parameter(
-        torch.optim.AdamW, "class", "A torch optimiser, or a partial of one.", callable
-    )
+    optimizer: Any = parameter(torch.optim.AdamW, "class", "A torch optimiser, or a partial of one.", callable)
     weight_decay: float = parameter(0.0, "float", "Passed to the optimiser.", NON_NEGATIVE)
     loss: Any = parameter(
         "mse",
         '{"mse", "mae", "huber"} or torch loss',
-        "The loss, on standardised values.",
+        'The loss, on standardised values. "mse" aims at the mean and "mae" at the median.',
         one_of("mse", "mae", "huber"),
         callable,
     )
@@ -76,15 +74,9 @@ class NeuralEstimator(BaseEstimator):
         SHARE,
     )
     patience: int | None = parameter(
-        5,
-        "int or None",
-        "Epochs without a lower validation loss before stopping at the best weights.",
-        COUNT,
-        None,
+        3, "int or None", "Epochs without a lower validation loss before stopping at the best weights.", COUNT, None
     )
-    callbacks: Any = parameter(
-        None, "list or None", "skorch callbacks. Each fit uses copies.", list, tuple, None
-    )
+    callbacks: Any = parameter(None, "list or None", "skorch callbacks. Each fit uses copies.", list, tuple, None)
     warm_start: bool = parameter(
         False, "bool", "Continue from the fitted weights, standardisation and category codes.", "boolean"
     )
@@ -99,14 +91,11 @@ class NeuralEstimator(BaseEstimator):
         False, "bool", "Share each batch among the processes that ``torchrun`` started.", "boolean"
     )
     random_state: Any = parameter(
-        None,
-        "int, RandomState or None",
-        "The seed. Global random states are neither used nor changed.",
-        "random_state",
+        None, "int, RandomState or None", "The seed. Global random states are neither used nor changed.", "random_state"
     )
     verbose: int = parameter(0, "int", "Show a progress bar with the loss and the time left.", "verbose")
 
-    _backbone: ClassVar[type[Backbone]]
+    _backbone: ClassVar[Any]  # the family's subclass of Backbone
     _head: ClassVar[Callable[..., Head]]
     _persistence: ClassVar[float] = 0.95
 
@@ -137,8 +126,8 @@ class NeuralEstimator(BaseEstimator):
         try:
             yield parallel.agree(seed) if self.distributed else seed
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__.clear()
+            self.__dict__.update(before)
             raise
 
     def _learn_encoding(self, windows: Windows, grid: Grid, windowed: bool) -> None:
@@ -154,9 +143,7 @@ class NeuralEstimator(BaseEstimator):
         """Refuse input that is not of the kind that ``fit`` saw."""
         if windowed != self.windowed_:
             how = "behind a Windowizer" if self.windowed_ else "on ready-made windows, without a Windowizer"
-            raise ValueError(
-                f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}"
-            )
+            raise ValueError(f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}")
 
     def _read_windows(self, X: Windows, reset: bool) -> None:
         if reset:
@@ -164,30 +151,23 @@ class NeuralEstimator(BaseEstimator):
             return
         self._check_kind(windowed=True)
         if X.seq_len != self.seq_len_:
-            raise ValueError(
-                f"The model was fitted with seq_len={self.seq_len_}, not {X.seq_len}. Fit it anew."
-            )
+            raise ValueError(f"The model was fitted with seq_len={self.seq_len_}, not {X.seq_len}. Fit it anew.")
 
     def _build(self, seed: int) -> Head:
         blueprint = self.blueprint_
         with RandomStream(seed).active():
             effects = blueprint["effects"] and KnownEffects(**blueprint["effects"])
             build = partial(type(self)._backbone, **blueprint["architecture"])
-            return type(self)._head(
-                build, Layout(**blueprint["layout"]), effects=effects, **blueprint["head"]
-            )
+            return type(self)._head(build, Layout(**blueprint["layout"]), effects=effects, **blueprint["head"])
 
-    def _prepare(
-        self, seed: int, windows: Windows, steps: tuple[int, int], effects: int, **head: Any
-    ) -> Head:
+    def _prepare(self, seed: int, windows: Windows, steps: tuple[int, int], effects: int, **head: Any) -> Head:
         """A new network for ``steps`` (seq_len, pred_len), or in a warm start a copy of the fitted one."""
-        sizes = (*map(int, steps), windows.grid.values.shape[1], len(self.encoding_.marks))
-        layout = Layout(*sizes, windows.normalization or self._normalization(), self._persistence)
-        names = [
-            p.name for p in inspect.signature(self._backbone).parameters.values() if p.kind is p.KEYWORD_ONLY
-        ]
+        channels, marks = windows.grid.values.shape[1], len(self.encoding_.marks)
+        normalization = windows.normalization or self._normalization()
+        layout = Layout(int(steps[0]), int(steps[1]), channels, marks, normalization, self._persistence)
+        names = [p.name for p in inspect.signature(self._backbone).parameters.values() if p.kind is p.KEYWORD_ONLY]
         known = self.encoding_.effects()
-        blueprint = {
+        blueprint: dict[str, Any] = {
             "architecture": {name: copy.deepcopy(getattr(self, name)) for name in names},
             "layout": asdict(layout),
             "effects": known and known | {"outputs": effects},
@@ -232,9 +212,7 @@ class NeuralEstimator(BaseEstimator):
             options["optimizer__fused"] = True
         if self.weight_decay or self.optimizer is torch.optim.AdamW:
             options["optimizer__weight_decay"] = self.weight_decay
-        shared = (
-            "optimizer lr max_epochs batch_size epoch_size patience precision distributed compile verbose"
-        )
+        shared = "optimizer lr max_epochs batch_size epoch_size patience precision distributed compile verbose"
         net = Net(
             module,
             Loss(copy.deepcopy(self.loss), class_weight),
@@ -302,9 +280,7 @@ class NeuralEstimator(BaseEstimator):
         super().__setstate__(state)
         if weights is not None:
             module = self._build(0)
-            module.load_state_dict(
-                {name: torch.from_numpy(np.array(value)) for name, value in weights.items()}
-            )
+            module.load_state_dict({name: torch.from_numpy(np.array(value)) for name, value in weights.items()})
             self._adopt(module, epochs)
 
     def _fitted(self) -> None:

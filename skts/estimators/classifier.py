@@ -26,6 +26,12 @@ def _is_list_of_samples(X: Any) -> bool:
     return listed and len(X) > 0 and np.ndim(X[0]) > 0 and (np.ndim(X[0]) == 2 or len(set(map(len, X))) > 1)
 
 
+def _stretch(sample: np.ndarray, steps: int) -> np.ndarray:
+    at = np.linspace(0, len(sample) - 1, steps)
+    low, high = sample[np.floor(at).astype(int)], sample[np.ceil(at).astype(int)]
+    return low + (high - low) * (at % 1)[:, None]
+
+
 def _latest_share(labels: np.ndarray, time: np.ndarray, fraction: float) -> np.ndarray:
     """Which samples are among the latest ``fraction`` of their class."""
     counts = np.bincount(labels)
@@ -55,17 +61,22 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         callable,
     )
     class_weight: Any = parameter(
-        None,
-        'dict, "balanced" or None',
-        "Each class's weight in the cross-entropy.",
-        dict,
-        one_of("balanced"),
-        None,
+        None, 'dict, "balanced" or None', "Each class's weight in the cross-entropy.", dict, one_of("balanced"), None
+    )
+    lengths: str = parameter(
+        "pad",
+        '{"pad", "stretch"}',
+        'How samples of unequal length are brought to one. "stretch" resamples them, which suits the same event '
+        "at different speeds, and changes frequencies.",
+        one_of("pad", "stretch"),
     )
     normalize: bool = False
     patience: int | None = 10
 
     _head = Classifier
+
+    def _uses_marks(self) -> str | None:
+        return None
 
     def _read(self, X: Any, reset: bool) -> Windows:
         if isinstance(X, Windows):
@@ -80,7 +91,9 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             raise ValueError(f"The samples have {sorted(widths)} channels. Pass each as (steps, channels).")
         if reset:
             self.n_features_in_ = max(map(len, arrays))
-            self.padded_ = min(map(len, arrays)) < self.n_features_in_
+            self.padded_ = self.lengths == "pad" and min(map(len, arrays)) < self.n_features_in_
+        if self.lengths_ == "stretch":
+            arrays = [_stretch(x, self.n_features_in_) for x in arrays]
         return sample_windows(arrays, self.n_features_in_)
 
     def _inputs(self, windows: Windows, feed: Feed, index: np.ndarray | slice) -> dict[str, Tensor]:
@@ -102,6 +115,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         """
         with self._fitting() as seed:
             warm = self.__sklearn_is_fitted__()
+            self.lengths_: str = self.lengths_ if warm else self.lengths
             windows = self._read(X, reset=not warm)
             require_target(self, y)
             y = column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
@@ -116,9 +130,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             labels, classes = np.searchsorted(self.classes_, y), len(self.classes_)
             self._learn_encoding(windows, windows.grid, isinstance(X, Windows))
             dropout = getattr(self, "dropout", 0.0)
-            head = self._prepare(
-                seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout
-            )
+            head = self._prepare(seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout)
             device = self._device()
             feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, passes=self.max_epochs)
 
@@ -140,13 +152,9 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         if self.class_weight is None:
             return None
         if not isinstance(self.loss, str):
-            raise ValueError(
-                "class_weight applies to loss='cross_entropy'. Give a torch loss its own weights."
-            )
+            raise ValueError("class_weight applies to loss='cross_entropy'. Give a torch loss its own weights.")
         weights = np.ones(len(self.classes_))
-        weights[np.searchsorted(self.classes_, present)] = compute_class_weight(
-            self.class_weight, classes=present, y=y
-        )
+        weights[np.searchsorted(self.classes_, present)] = compute_class_weight(self.class_weight, classes=present, y=y)
         return torch.from_numpy(weights / weights[labels].mean()).float()
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -165,9 +173,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         module, device, dtype = self._inference(exact=not self.windowed_)
         feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, adaptive=self.windowed_, dtype=dtype)
         with torch.inference_mode():
-            logits = torch.cat(
-                [module(**self._inputs(windows, feed, rows)) for rows in feed.chunks(module.footprint)]
-            )
+            logits = torch.cat([module(**self._inputs(windows, feed, rows)) for rows in feed.chunks(module.footprint)])
         probabilities = logits.cpu().double().softmax(1).numpy()
         return np.add.reduceat(probabilities, pieces.cumsum() - pieces) / pieces[:, None]
 

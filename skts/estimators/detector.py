@@ -21,7 +21,7 @@ from .reconstruction import NeuralReconstructor, restore
 FOLDS = 4  # passes over a ready-made window, each hiding every fourth step
 MOST_CALIBRATION_WINDOWS = 20_000
 SHRINKAGE = 0.1  # of the channels' correlations, towards none
-TAIL = 4.0  # degrees of freedom of the Student t by which deviations are scored
+TAIL = 10.0  # degrees of freedom of the Student t by which deviations are scored
 SMALLEST_ERROR = 1e-2  # in standardised units
 
 
@@ -68,9 +68,7 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
             self._learn_encoding(windows, grid, isinstance(X, Windows))
             # A channel that never moved must count when it does, so it cannot take its scale from the window.
             scaling = self.encoding_.scaling
-            scale = np.where(
-                scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0)
-            )
+            scale = np.where(scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0))
             scale[-1] = scaling.scale[-1]
             self.encoding_ = replace(self.encoding_, scaling=replace(scaling, scale=scale))
             order = np.argsort(windows.position, kind="stable")
@@ -84,52 +82,62 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
             self._calibrate(windows)
         return self
 
-    def _deviations(self, windows: Windows) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Standardised values and reconstruction errors ``(windows, scored steps, channels)``, NaN if unobserved."""
+    def _deviations(self, windows: Windows) -> Iterator[tuple[np.ndarray, ...]]:
+        """Standardised values, reconstruction errors, and how blind each reconstruction was, from 0 to 1.
+
+        Each is ``(windows, scored steps, channels)``. Errors are NaN where the value is unobserved.
+        """
         module, device, dtype = self._inference(exact=not self.windowed_)
         steps = windows.seq_len
         feed = Feed(windows, self.encoding_, steps, 0, device, adaptive=self.windowed_, dtype=dtype)
         time = np.arange(steps)[:, None]
-        patterns = (
-            [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
-        )
+        patterns = [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
         scored = slice(-1, None) if self.windowed_ else slice(None)
         for rows in feed.chunks(module.footprint):
             inputs = feed.take(rows)[0]
-            x = inputs["x"][:, scored]
-            error = torch.full_like(x, torch.nan)
+            x, missing = inputs["x"][:, scored], inputs["x"].isnan().to(dtype)
+            error, blind = torch.full_like(x, torch.nan), missing.mean(1, keepdim=True)
             for hidden in patterns:
                 estimate, checkable = restore(module, inputs, hidden)
                 error = torch.where(checkable[:, scored], x - estimate[:, scored], error)
-            if self.windowed_:  # with no past there is no reconstruction to be wrong
-                error[inputs["x"][:, :-1].isnan().all(1, keepdim=True) & ~x.isnan()] = 0
-            yield x.cpu().double().numpy(), error.cpu().double().numpy()
+            if self.windowed_:
+                blind = torch.maximum(blind, missing[:, -2:-1])
+            yield tuple(part.cpu().double().numpy() for part in (x, error, blind.expand_as(x)))
 
     def _calibrate(self, windows: Windows) -> None:
         some = slice(None, None, -(-len(windows) // MOST_CALIBRATION_WINDOWS))
         parts = list(self._deviations(windows.at(windows.series[some], windows.position[some])))
-        values, errors = (np.concatenate(part) for part in zip(*parts))
+        values, errors, blind = (np.concatenate(part) for part in zip(*parts))
         channels, seen = values.shape[2], ~np.isnan(values)
         if not seen.any():
             raise ValueError("X is all NaN. Pass rows that observe something.")
-        count = seen.sum((0, 1)).clip(min=1)
-        self.error_scale_ = np.sqrt(np.nansum(errors**2, (0, 1)) / count + SMALLEST_ERROR**2)
-        self.centre_ = np.nansum(values, (0, 1)) / count
-        centred = np.nan_to_num(values - self.centre_).reshape(-1, channels) / np.sqrt(count)
+
+        def mean(of: np.ndarray, where: np.ndarray) -> np.ndarray:
+            return np.where(where, of, 0).sum((0, 1)) / where.sum((0, 1)).clip(min=1)
+
+        # A reconstruction from a window with gaps is allowed a larger error, by as much as training showed.
+        sighted = seen & (blind <= np.median(blind, (0, 1)))
+        self.error_variance_ = mean(errors**2, sighted) + SMALLEST_ERROR**2
+        excess = mean(errors**2 - self.error_variance_, seen & ~sighted).clip(min=0)
+        share = mean(blind, seen & ~sighted)
+        self.blind_variance_ = np.where(share > 0, excess / np.where(share > 0, share, 1), 1.0)
+        self.centre_ = mean(values, seen)
+        centred = np.nan_to_num(values - self.centre_).reshape(-1, channels) / np.sqrt(seen.sum((0, 1)).clip(min=1))
         covariance = centred.T @ centred
         spread = np.where(covariance.diagonal() > 0, covariance.diagonal(), SMALLEST_ERROR**2)
         variances, axes = np.linalg.eigh((1 - SHRINKAGE) * covariance + SHRINKAGE * np.diag(spread))
         self.whitening_ = axes / np.sqrt(variances) @ axes.T
-        scores = -self._combine(values, errors).mean(1)[seen.any((1, 2))]
+        scores = -self._combine(values, errors, blind).mean(1)[seen.any((1, 2))]
         self.offset_ = float(np.percentile(scores, 100 * self.contamination))
 
-    def _combine(self, values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    def _combine(self, values: np.ndarray, errors: np.ndarray, blind: np.ndarray) -> np.ndarray:
         """How abnormal each channel is: its error, and its distance from the training data.
 
         The distance keeps a level shift abnormal after the network, which follows the window, has adapted.
         """
         distance = np.nan_to_num(values - self.centre_) @ self.whitening_
-        return np.nan_to_num(_surprise(errors / self.error_scale_) + _surprise(distance)).mean(1)
+        error = errors / np.sqrt(self.error_variance_ + blind * self.blind_variance_)
+        return np.nan_to_num(_surprise(error) + _surprise(distance)).mean(1)
 
     def _channel_scores(self, X: Any) -> np.ndarray:
         self._fitted()

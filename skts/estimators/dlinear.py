@@ -55,6 +55,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     (24, 3)
     """
 
+    loss: Any = "mse"
     solver: str = parameter(
         "auto",
         '{"auto", "exact", "adam"}',
@@ -98,9 +99,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
             super()._optimise(head, windows, problem, seed, pretrained)
             return
         if head.past is not None and not head.free:
-            solve_past(
-                head.eval(), Feed(windows, self.encoding_, windows.seq_len, 0, self._device()), problem
-            )
+            solve_past(head.eval(), Feed(windows, self.encoding_, windows.seq_len, 0, self._device()), problem)
         self.held_out_ = np.zeros(windows.grid.n_series, np.int64)
         self._adopt(head)
 

@@ -66,12 +66,8 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
     """
 
     seq_len: int = parameter(96, "int", "Steps that the network sees at once.", COUNT)
-    time_col: Hashable = parameter(
-        None, "column label", "The column of times, as in Windowizer.", str, int, None
-    )
-    id_col: Hashable = parameter(
-        None, "column label", "The column of series ids, as in Windowizer.", str, int, None
-    )
+    time_col: Hashable = parameter(None, "column label", "The column of times, as in Windowizer.", str, int, None)
+    id_col: Hashable = parameter(None, "column label", "The column of series ids, as in Windowizer.", str, int, None)
 
     _persistence = 1.0
 
@@ -96,20 +92,12 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
             empty = np.isnan(value_range(grid.values, grid.bounds[[0, -1]])[0][0])
             if empty.any() and not warm:
                 name = schema.channels[empty.argmax()]
-                raise ValueError(
-                    f"Column {name!r} is all NaN, so there is nothing to learn it from. Drop it."
-                )
-            steps = (
-                self.module_.backbone.layout.seq_len if warm else min(self.seq_len, int(grid.lengths.max()))
-            )
-            windows = Windows(
-                grid, table.series, position, steps, schema, Scaling.identity(grid.values.shape[1])
-            )
+                raise ValueError(f"Column {name!r} is all NaN, so there is nothing to learn it from. Drop it.")
+            steps = self.module_.backbone.layout.seq_len if warm else min(self.seq_len, int(grid.lengths.max()))
+            windows = Windows(grid, table.series, position, steps, schema, Scaling.identity(grid.values.shape[1]))
             self._learn_encoding(windows, grid, windowed=True)
             first, end = grid.bounds[:-1], np.maximum(grid.bounds[1:], grid.bounds[:-1] + steps)
-            starts = Origins.split(
-                first, end, held_out(end - first, self.validation_fraction, steps), 0, steps, 0
-            )
+            starts = Origins.split(first, end, held_out(end - first, self.validation_fraction, steps), 0, steps, 0)
             starts = starts.where(observed_within(grid.values, starts.position, steps)).trainable()
             windows = windows.at(starts.series, starts.position + steps)
             self._learn(windows, np.flatnonzero(starts.train), np.flatnonzero(starts.valid), seed)
@@ -123,9 +111,7 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
         spare = (grid.lengths - steps).clip(min=0)
         counts = -(-spare // stride) + 1
         series = np.arange(grid.n_series).repeat(counts)
-        first = grid.bounds[series] + np.minimum(
-            ranges(np.zeros_like(counts), counts) * stride, spare[series]
-        )
+        first = grid.bounds[series] + np.minimum(ranges(np.zeros_like(counts), counts) * stride, spare[series])
         end = np.minimum(first + steps, grid.bounds[series + 1])
         before = np.append(0, wanted.cumsum())
         series, first, end = (part[before[end] > before[first]] for part in (series, first, end))

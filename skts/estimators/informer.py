@@ -12,18 +12,10 @@ from .regressor import NeuralRegressor
 @parameters
 class _Informer(options.Layered):
     label_len: int | None = parameter(
-        None,
-        "int or None",
-        "Steps of the window that start the decoder's input; None for half.",
-        COUNT_OR_ZERO,
-        None,
+        None, "int or None", "Steps of the window that start the decoder's input; None for half.", COUNT_OR_ZERO, None
     )
-    factor: int = parameter(
-        3, "int", "Active queries and sampled keys number this times the log of the length.", COUNT
-    )
-    distil: bool = parameter(
-        True, "bool", "When forecasting, halve the sequence between encoder layers.", "boolean"
-    )
+    factor: int = parameter(3, "int", "Active queries and sampled keys number this times the log of the length.", COUNT)
+    distil: bool = parameter(True, "bool", "When forecasting, halve the sequence between encoder layers.", "boolean")
     n_heads: int = options.n_heads(4)
     d_layers: int = parameter(1, "int", "Layers in the decoder, which only forecasting has.", COUNT)
     activation: str = options.activation()

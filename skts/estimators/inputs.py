@@ -18,12 +18,7 @@ def read_samples(estimator: Any, X: Any, reset: bool) -> np.ndarray:
             f"ready-made window. {WINDOWIZER_ADVICE}"
         )
     X = validate_data(
-        estimator,
-        X,
-        reset=reset,
-        dtype=[np.float64, np.float32],
-        allow_nd=True,
-        ensure_all_finite="allow-nan",
+        estimator, X, reset=reset, dtype=[np.float64, np.float32], allow_nd=True, ensure_all_finite="allow-nan"
     )
     if X.ndim > 3 or not X.size:
         raise ValueError(f"X has shape {X.shape}. Pass (n, steps) or (n, steps, channels).")

@@ -26,6 +26,8 @@ from ..training.tape import Tape
 from .base import NeuralEstimator
 from .inputs import WINDOWIZER_ADVICE, read_samples, require_target
 
+SMALLEST_EPOCH = 512  # windows
+
 
 class ExternalTargetWarning(UserWarning):
     """The target is not a column of ``X``, so its own past is not used."""
@@ -36,9 +38,7 @@ def _require_observed(values: np.ndarray, columns: list[int], names: list[Any]) 
         return
     empty = np.isnan(value_range(values, np.array([0, len(values)]))[0][0, columns])
     if empty.any():
-        raise ValueError(
-            f"The target {names[empty.argmax()]!r} is all NaN. Drop it, or pass rows that observe it."
-        )
+        raise ValueError(f"The target {names[empty.argmax()]!r} is all NaN. Drop it, or pass rows that observe it.")
 
 
 @parameters
@@ -61,13 +61,10 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         None,
     )
     clip: Any = parameter(
-        None,
-        "(low, high) or None",
-        "Bounds of forecasts and quantiles; either may be None.",
-        tuple,
-        list,
-        None,
+        None, "(low, high) or None", "Bounds of forecasts and quantiles; either may be None.", tuple, list, None
     )
+
+    loss: Any = "mae"
 
     _head = Forecaster
 
@@ -87,9 +84,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             previous = getattr(self, "targets_", None)
             windows, problem = self._pose_series(X, y) if isinstance(X, Windows) else self._pose_samples(X, y)
             if previous is not None and previous.channels != self.targets_.channels:
-                raise ValueError(
-                    f"warm_start cannot change the targets from {previous.names}. Set warm_start=False."
-                )
+                raise ValueError(f"warm_start cannot change the targets from {previous.names}. Set warm_start=False.")
             head = self._prepare(
                 seed,
                 windows,
@@ -108,8 +103,8 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         return Tape(values, bounds, statistics, length, self._device(), windows=0)
 
     def _learn_output_scaling(self, scaling: Scaling) -> None:
-        warm = self.__sklearn_is_fitted__() and self.output_scaling_ is not None
-        self.output_scaling_: Scaling | None = self.output_scaling_.extended(scaling) if warm else scaling  # type: ignore[union-attr]
+        fitted = getattr(self, "output_scaling_", None)  # there in a warm start
+        self.output_scaling_: Scaling | None = fitted.extended(scaling) if fitted else scaling
 
     def _pose_series(self, X: Windows, y: Any) -> tuple[Windows, Problem]:
         self._read_windows(X, reset=not self.__sklearn_is_fitted__())
@@ -135,9 +130,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             statistics = self.output_scaling_.of(grid.ids, grid.n_series)
         else:
             self.output_scaling_, values = None, grid.values
-            if given is None or np.array_equal(
-                np.isnan(given), np.isnan(values[:, channels][windows.position])
-            ):
+            if given is None or np.array_equal(np.isnan(given), np.isnan(values[:, channels][windows.position])):
                 columns = channels
             else:  # an imputer came first: only what y observes is a target
                 values = targets.to_channel_units(targets.on_grid(windows, given))
@@ -159,15 +152,10 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         origins = origins.trainable()
         self.targets_: Targets = targets
         # Before a warm start, the weights may have been fitted to the rows that now validate.
-        self.pred_len_, self.held_out_ = (
-            horizon,
-            held * (origins.valid.any() and not self.__sklearn_is_fitted__()),
-        )
+        self.pred_len_, self.held_out_ = (horizon, held * (origins.valid.any() and not self.__sklearn_is_fitted__()))
         outputs = self._tape(values, grid.bounds, statistics, horizon)
         paired = channels or list(range(len(columns)))
-        return windows, Problem(
-            inputs, outputs, paired, columns, origins, origins.position, values is grid.values
-        )
+        return windows, Problem(inputs, outputs, paired, columns, origins, origins.position, values is grid.values)
 
     def _pose_samples(self, X: Any, y: Any) -> tuple[Windows, Problem]:
         samples = read_samples(self, X, reset=not self.__sklearn_is_fitted__())
@@ -216,6 +204,8 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             return Batch(feed.take(index)[0], (y, ~y.isnan()) if gappy else y)
 
         train, valid = (Examples(np.flatnonzero(part), gather) for part in (origins.train, origins.valid))
+        if self.windowed_:  # or a short series would be stopped, or out of epochs, after a handful of steps
+            train.index = np.tile(train.index, max(1, SMALLEST_EPOCH // len(train)))
         self._train(head, (train, valid), seed, pretrained=pretrained)
 
     def _clipped(self, values: np.ndarray) -> np.ndarray:
@@ -224,7 +214,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         bounds = [limit if bound is None else bound for bound, limit in zip(self.clip, (-np.inf, np.inf))]
         if len(self.clip) != 2 or not bounds[0] <= bounds[1]:
             raise ValueError(f"clip={self.clip!r} must be (low, high) with low <= high; either may be None.")
-        return np.clip(values, *bounds)
+        return np.clip(values, bounds[0], bounds[1])
 
     def _output_scales(self) -> np.ndarray:
         """The scales of targets outside ``X``. An unseen series has no window of them, so it gets the usual ones."""
@@ -235,21 +225,15 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         """A function from some of ``windows`` to their forecasts ``(windows, pred_len, targets)``."""
         module, device, dtype = self._inference(exact=not self.windowed_)
         steps, targets, grid = module.backbone.layout.seq_len, self.targets_, windows.grid
-        feed = Feed(
-            windows, self.encoding_, steps, self.pred_len_, device, adaptive=self.windowed_, dtype=dtype
-        )
+        feed = Feed(windows, self.encoding_, steps, self.pred_len_, device, adaptive=self.windowed_, dtype=dtype)
         if self.output_scaling_ is not None:
-            own_loc, own_scale = replace(self.output_scaling_, scale=self._output_scales()).of(
-                grid.ids, grid.n_series
-            )
+            own_loc, own_scale = replace(self.output_scaling_, scale=self._output_scales()).of(grid.ids, grid.n_series)
         every = targets.channels == list(range(grid.values.shape[1]))
 
         def forecast(rows: np.ndarray | slice) -> np.ndarray:
             index = np.arange(*rows.indices(len(feed))) if isinstance(rows, slice) else rows
             shape = (len(index), len(targets.names), self.pred_len_)
-            require_memory(
-                8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once."
-            )
+            require_memory(8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once.")
             out = torch.empty(shape, dtype=torch.float64).mT
             for chunk in feed.chunks(module.footprint, len(index)):
                 inputs, loc, scale = feed.take(index[chunk])
@@ -260,9 +244,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
                 with torch.inference_mode():
                     z = module(**inputs).cpu()
                 if not torch.isfinite(z.sum()):
-                    raise ValueError(
-                        "The network's output is not finite: X is far outside the range seen in fit."
-                    )
+                    raise ValueError("The network's output is not finite: X is far outside the range seen in fit.")
                 loc, scale = loc * targets.slope + targets.offset, scale * targets.slope
                 out[chunk].copy_(z).mul_(torch.from_numpy(scale)).add_(torch.from_numpy(loc))
             return self._clipped(out.numpy())
@@ -302,18 +284,14 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             require_target(self, y)
             actual = read_target(y, len(X))[0] if isinstance(X, Windows) else np.asarray(y, np.float64)
         if actual.size != predicted.size:
-            raise ValueError(
-                f"y has shape {actual.shape} and the predictions {predicted.shape}. Pass the y of fit."
-            )
+            raise ValueError(f"y has shape {actual.shape} and the predictions {predicted.shape}. Pass the y of fit.")
         actual, predicted = actual.reshape(len(predicted), -1), predicted.reshape(len(predicted), -1)
         seen = ~np.isnan(actual)
         if seen.all():
             return float(r2_score(actual, predicted))
         scores = [r2_score(a[s], p[s]) for a, p, s in zip(actual.T, predicted.T, seen.T) if s.sum() > 1]
         if not scores:
-            raise ValueError(
-                "No target is observed twice in these rows, so R² is undefined. Score other rows."
-            )
+            raise ValueError("No target is observed twice in these rows, so R² is undefined. Score other rows.")
         return float(np.mean(scores))
 
     @property

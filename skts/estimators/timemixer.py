@@ -23,14 +23,9 @@ class _TimeMixer(options.Layered):
     down_sampling_method: str = parameter(
         "avg", '{"avg", "max", "conv"}', "How those steps are pooled.", one_of("avg", "max", "conv")
     )
-    channel_independence: bool = parameter(
-        True, "bool", "Treat each channel as a sequence of its own.", "boolean"
-    )
+    channel_independence: bool = parameter(True, "bool", "Treat each channel as a sequence of its own.", "boolean")
     decomp_method: str = parameter(
-        "moving_avg",
-        '{"moving_avg", "dft"}',
-        "How seasonal part and trend are split.",
-        one_of("moving_avg", "dft"),
+        "moving_avg", '{"moving_avg", "dft"}', "How seasonal part and trend are split.", one_of("moving_avg", "dft")
     )
     kernel_size: int = options.kernel_size()
     top_k: int = parameter(5, "int", 'Frequencies that "dft" keeps as seasonal.', COUNT)

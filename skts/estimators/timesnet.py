@@ -14,9 +14,7 @@ from .regressor import NeuralRegressor
 @parameters
 class _TimesNet(options.Layered):
     top_k: int = parameter(5, "int", "Periods by which each layer folds the window.", COUNT)
-    num_kernels: int = parameter(
-        6, "int", "Convolutions, of sizes 1, 3, 5, …, that each inception averages.", COUNT
-    )
+    num_kernels: int = parameter(6, "int", "Convolutions, of sizes 1, 3, 5, …, that each inception averages.", COUNT)
     embed: str | None = options.embed()
 
     _backbone = TimesNet

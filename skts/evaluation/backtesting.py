@@ -21,13 +21,11 @@ UPDATES = 50  # of the quantiles, at most, between two fits
 
 def _moment(binding: Binding, start: Any) -> pd.Timestamp:
     if binding.clock is None or binding.clock.kind == "number":
-        raise ValueError(
-            f"start={start!r} is a time and X has no dates. Give a row number, and a stride in steps."
-        )
+        raise ValueError(f"start={start!r} is a time and X has no dates. Give a row number, and a stride in steps.")
     moment = start.start_time if isinstance(start, pd.Period) else pd.Timestamp(start)
     if moment.tz is not None and not binding.clock.zone:
         raise ValueError(f"start={start!r} has a time zone and X has none. Drop the zone.")
-    return moment.tz_localize(binding.times.tz) if binding.clock.zone and moment.tz is None else moment  # type: ignore[union-attr]
+    return moment.tz_localize(binding.times.tz) if binding.clock.zone and moment.tz is None else moment
 
 
 def _offsets(binding: Binding, moments: pd.Index) -> np.ndarray:
@@ -64,10 +62,8 @@ def _rounds(
         order = np.argsort(rounds, kind="stable")
         return base, rounds[order], series[order], (base[series] + rounds * stride)[order]
     every = np.arange(len(base))
-    first = _moment(
-        binding, binding.stamps(windows, every, binding.main.first + base).min() if numbered else start
-    )
-    last = _moment(binding, binding.times.max())  # type: ignore[union-attr]
+    first = _moment(binding, binding.stamps(windows, every, binding.main.first + base).min() if numbered else start)
+    last = _moment(binding, binding.times.max())
     offsets = _offsets(
         binding, pd.date_range(first, last.tz_convert(first.tz) if first.tz else last, freq=to_offset(stride))
     )
@@ -87,9 +83,7 @@ def _refuse_leaks(binding: Binding, series: np.ndarray, offset: np.ndarray, refi
         trained = leaf.trained()
         if not refit and (inside := offset < trained[series]).any():
             which = series[[inside.argmax()]]
-            end = binding.stamps(binding.main.windows, which, binding.main.first[which] + trained[which] - 1)[
-                0
-            ]
+            end = binding.stamps(binding.main.windows, which, binding.main.first[which] + trained[which] - 1)[0]
             raise ValueError(
                 f"The backtest starts inside the training span, which ends at {end}. Start after that, fit on "
                 "earlier rows only, or pass refit."
@@ -151,9 +145,7 @@ def backtest(
     horizon, levels = binding.steps(steps), None if quantiles is None else read_levels(quantiles)
     base, rounds, series, offset = _rounds(binding, start, horizon if stride is None else stride, horizon)
     if not len(rounds):
-        raise ValueError(
-            f"No origin from start={start!r} has {horizon} steps after it and a row before. Move start."
-        )
+        raise ValueError(f"No origin from start={start!r} has {horizon} steps after it and a row before. Move start.")
     _refuse_leaks(binding, series, offset, bool(refit))
     binding.warn_if_blind(series, offset)
     elapsed = offset - base[series]
@@ -165,9 +157,7 @@ def backtest(
     cuts = [base + elapsed[rows].min() for rows in segments]
     models = [estimator]
     if refit:
-        models = Parallel(n_jobs=n_jobs)(
-            delayed(fit_clone)(estimator, *binding.earlier(until)) for until in cuts
-        )
+        models = Parallel(n_jobs=n_jobs)(delayed(fit_clone)(estimator, *binding.earlier(until)) for until in cuts)
 
     def chunks() -> Iterator[Chunk]:
         calibration = None
@@ -179,15 +169,14 @@ def backtest(
                 calibration.add(own, until, stop)
             span = int(rounds[rows[-1]] - rounds[rows[0]]) + 1
             for block in [rows] if calibration is None else groups(rows, -(-span // UPDATES)):
-                shifts = calibration and calibration.offsets(
-                    int((offset[block] - calibration.base[series[block]]).min())
-                )
+                if calibration is not None:
+                    shifts = calibration.offsets(int((offset[block] - calibration.base[series[block]]).min()))
                 block = block[np.argsort(series[block], kind="stable")]
                 forecasts = own.root.forecaster(Request(series[block], offset[block], horizon))
                 size = max(1, CHUNK // (horizon * len(own.names)))
                 for part in (slice(i, i + size) for i in range(0, len(block), size)):
                     which, at, predicted = series[block[part]], offset[block[part]], forecasts(part)
-                    bands = calibration and own.root.clip(calibration.around(predicted, which, shifts))
+                    bands = None if calibration is None else own.root.clip(calibration.around(predicted, which, shifts))
                     observed = cut(actual, bounds, which, own.main.first[which] + at, horizon)
                     yield Chunk(which, at, observed, predicted, bands)
 

@@ -94,9 +94,7 @@ class Windowed(Part):
                 "are not forecast, so it cannot continue. Raise pred_len, forecast every column, or drop those."
             )
         order = [channels.index(i) for i in range(len(windows.schema.channels))]
-        return continued(
-            self.inner, windows, where.steps, lambda y: self.targets.to_channel_units(y)[..., order]
-        )
+        return continued(self.inner, windows, where.steps, lambda y: self.targets.to_channel_units(y)[..., order])
 
     def trained(self, fitted_only: bool = False) -> np.ndarray:
         """For each series, the offset at which training ended: 0 if it is new, and -1 if no dates tell.
@@ -111,9 +109,7 @@ class Windowed(Part):
         if fitted_only and all(isinstance(part, Network) for part in models):
             ends = ends - np.min([part.model.held_out_ for part in models if isinstance(part, Network)], 0)
         match = find_ids(tail.ids, grid.ids, grid.n_series)
-        return np.where(match < 0, 0, ends[match] - grid.steps(np.arange(grid.n_series), self.first)).clip(
-            min=0
-        )
+        return np.where(match < 0, 0, ends[match] - grid.steps(np.arange(grid.n_series), self.first)).clip(min=0)
 
 
 def _open(estimator: Any, X: Any, before: list[Any]) -> Part:
@@ -139,12 +135,9 @@ class Binding:
         self.leaves = [part for part in self.root.walk() if isinstance(part, Windowed)]
         self.main = main = self.leaves[0]
         self.names, self.lengths, self.ids = main.targets.names, main.end - main.first, main.table.ids
-        self.clock, self.times, self.time_name = (
-            main.windows.schema.clock,
-            main.table.times,
-            main.table.time_name,
-        )
-        self.shift, self.phase = 0, None
+        self.clock, self.times, self.time_name = (main.windows.schema.clock, main.table.times, main.table.time_name)
+        self.shift = 0
+        self.phase: np.ndarray | None = None
         if self.clock is None and main.before and self.ids is None and is_dated(frame := as_pandas(X)):
             self._recover_dates(frame)
 
@@ -180,9 +173,7 @@ class Binding:
         have = self.main.first[series] + offset - windows.grid.bounds[series]
         short = (4 if windows.schema.clock else 1) * have < windows.seq_len
         if 2 * short.sum() > len(short):
-            message = (
-                f"Forecasting from {have[short][0]} steps of history. Pass the last {windows.seq_len} rows."
-            )
+            message = f"Forecasting from {have[short][0]} steps of history. Pass the last {windows.seq_len} rows."
             warnings.warn(message, ShortHistoryWarning, stacklevel=3)
 
     def actual(self) -> np.ndarray:
@@ -191,15 +182,13 @@ class Binding:
         y = None if self.y is None else read_target(self.y, len(windows))[0]
         if y is not None and self._rescaled():
             return windows.on_grid(y)
-        if y is None and self.main.before and isinstance(frame := as_pandas(self.X), pd.DataFrame):
+        values = self.root.outward(targets.on_grid(windows, y))
+        frame = as_pandas(self.X) if y is None and self.main.before else None
+        if isinstance(frame, pd.DataFrame) and set(self.names) <= set(frame.columns):
             # A step in front may have filled gaps, and filled values are not actual ones.
-            if targets.channels is not None and set(self.names) <= set(frame.columns):
-                values = self.root.outward(targets.on_grid(windows, None)).copy()
-                values[windows.position] = np.where(
-                    frame[self.names].isna(), np.nan, values[windows.position]
-                )
-                return values
-        return self.root.outward(targets.on_grid(windows, y))
+            values = values.copy()
+            values[windows.position] = np.where(frame[self.names].isna(), np.nan, values[windows.position])
+        return values
 
     def _rescaled(self) -> bool:
         """Whether the Windowizer saw a transformed ``y``."""

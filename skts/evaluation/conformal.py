@@ -21,9 +21,7 @@ def read_levels(quantiles: Any) -> np.ndarray:
     """The levels, sorted."""
     levels = np.unique(np.asarray(quantiles, dtype=np.float64))
     if not len(levels) or not ((levels > 0) & (levels < 1)).all():
-        raise ValueError(
-            f"quantiles={quantiles!r} must be levels strictly between 0 and 1, such as [0.1, 0.9]."
-        )
+        raise ValueError(f"quantiles={quantiles!r} must be levels strictly between 0 and 1, such as [0.1, 0.9].")
     return levels
 
 
@@ -53,9 +51,7 @@ class Calibration:
         held = np.clip(np.maximum(HELD_OUT * end, steps + extra), 0, self.reach + steps).astype(np.int64)
         fresh = np.where(2 * held <= end, end - held, end)
         own, cloned = (self._count(part, end).sum() for part in (start, fresh))
-        rows = np.count_nonzero(
-            binding.main.windows.position < (binding.main.first + end)[binding.main.windows.series]
-        )
+        rows = np.count_nonzero(binding.main.windows.position < (binding.main.first + end)[binding.main.windows.series])
         enough = own >= self.needed and (own >= 5 * steps or 4 * own >= cloned)
         if not enough and cloned >= self.needed and 2 * rows >= binding.main.windowizer.n_samples_seen_:
             binding, start = (
@@ -90,9 +86,7 @@ class Calibration:
         predicted = binding.root.forecaster(Request(series, offset, self.steps))(slice(None))
         # Bindings of one table differ in the history that they put before its rows.
         actual = binding.actual()
-        actual = cut(
-            actual, binding.main.windows.grid.bounds, series, binding.main.first[series] + offset, self.steps
-        )
+        actual = cut(actual, binding.main.windows.grid.bounds, series, binding.main.first[series] + offset, self.steps)
         errors = (actual - predicted) / np.where(self.scale > 0, self.scale, np.nan)[series, None]
         time = np.concatenate([self.time, offset - self.base[series] + self.steps])
         order = np.argsort(time, kind="stable")
@@ -108,12 +102,8 @@ class Calibration:
         if (count[:, varies] < self.needed).any() or not len(errors):
             self._refuse(int(count[:, varies].min(initial=len(errors))))
         level = self.levels[:, None, None]
-        rank = np.where(
-            level < 0.5, np.floor((count + 1) * level + 1e-9), np.ceil((count + 1) * level - 1e-9)
-        )
-        return np.nan_to_num(
-            np.take_along_axis(errors, (rank.astype(np.int64) - 1).clip(0, len(errors) - 1), 0)
-        )
+        rank = np.where(level < 0.5, np.floor((count + 1) * level + 1e-9), np.ceil((count + 1) * level - 1e-9))
+        return np.nan_to_num(np.take_along_axis(errors, (rank.astype(np.int64) - 1).clip(0, len(errors) - 1), 0))
 
     def around(self, predicted: np.ndarray, series: np.ndarray, offsets: np.ndarray) -> np.ndarray:
         """Quantiles ``(levels, origins, steps, targets)``. Series beyond the table's get the usual scale."""

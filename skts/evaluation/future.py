@@ -25,9 +25,7 @@ def _read(future: Any, windows: Windows, windowizer: Any) -> Table:
         future = pd.DataFrame(values, columns=names).infer_objects()
     table = read_table(future, windowizer.time_col, windowizer.id_col)
     if lacking := [name for name in schema.known_columns if name not in table.columns]:
-        raise ValueError(
-            f"future lacks the known columns {lacking}. Add their values for the steps to forecast."
-        )
+        raise ValueError(f"future lacks the known columns {lacking}. Add their values for the steps to forecast.")
     schema.check_form(table, "future")
     return table
 
@@ -37,9 +35,7 @@ def with_future(windows: Windows, future: Any, steps: int, windowizer: Any) -> W
     schema = windows.schema
     if future is None:
         if schema.known_columns:
-            raise ValueError(
-                f"The columns {schema.known_columns} are known in advance. Pass their values as future."
-            )
+            raise ValueError(f"The columns {schema.known_columns} are known in advance. Pass their values as future.")
         return windows
     table = _read(future, windows, windowizer)
     old, span = windows.apart(steps).grid, windows.seq_len + steps
@@ -65,9 +61,7 @@ def with_future(windows: Windows, future: Any, steps: int, windowizer: Any) -> W
     rows = np.flatnonzero((ahead >= 0) & (ahead < steps) & (phase == grid.phase[series]))
     slots = series[rows] * steps + ahead[rows]
     if (repeated := np.bincount(slots, minlength=1)[slots] > 1).any():
-        raise ValueError(
-            f"future has {table.describe(rows[repeated.argmax()])} twice. Keep one row per step."
-        )
+        raise ValueError(f"future has {table.describe(rows[repeated.argmax()])} twice. Keep one row per step.")
     grid.known[series[rows] * span + windows.seq_len + ahead[rows]] = schema.read_known(table)[rows]
     for name in schema.known_columns:
         given = np.zeros(count * steps, bool)

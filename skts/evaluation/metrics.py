@@ -28,9 +28,7 @@ def _by_target(values: np.ndarray) -> Tensor:
 class ErrorSums:
     """Sums of errors by step, and by series and target. Unobserved actual values are left out."""
 
-    def __init__(
-        self, deviation: np.ndarray, naive: np.ndarray, steps: int, levels: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, deviation: np.ndarray, naive: np.ndarray, steps: int, levels: np.ndarray | None = None) -> None:
         deviation = np.where(deviation > 0, deviation, 1.0)
         self.weights = {
             "one": np.ones_like(naive),
@@ -44,11 +42,7 @@ class ErrorSums:
         self.by_series = {quantity: np.zeros(naive.shape) for quantity, _ in SUMS.values()}
 
     def add(
-        self,
-        series: np.ndarray,
-        actual: np.ndarray,
-        predicted: np.ndarray,
-        quantiles: np.ndarray | None = None,
+        self, series: np.ndarray, actual: np.ndarray, predicted: np.ndarray, quantiles: np.ndarray | None = None
     ) -> None:
         """Add forecasts ``(origins, steps, targets)``, and their quantiles with the levels in front."""
         y, point = _by_target(actual), _by_target(predicted)
@@ -68,9 +62,7 @@ class ErrorSums:
             values = values.nan_to_num_(0.0) if gappy else values
             torch.from_numpy(self.by_series[quantity]).index_add_(0, torch.tensor(series), values.sum(2))
             names = [name for name, (own, _) in SUMS.items() if own == quantity]
-            weights = torch.from_numpy(
-                np.stack([self.weights[SUMS[name][1]][series].ravel() for name in names])
-            )
+            weights = torch.from_numpy(np.stack([self.weights[SUMS[name][1]][series].ravel() for name in names]))
             for name, total in zip(names, (weights @ values.flatten(0, 1)).numpy()):
                 self.by_step[name] += total
 
@@ -80,17 +72,14 @@ class ErrorSums:
         if by != "step":
             axis = {None: None, "target": 0, "id": 1}[by]
             sums = {
-                name: (self.by_series[own] * self.weights[weight]).sum(axis)
-                for name, (own, weight) in SUMS.items()
+                name: (self.by_series[own] * self.weights[weight]).sum(axis) for name, (own, weight) in SUMS.items()
             }
         units = "_standard" if standardize else ""
         with np.errstate(invalid="ignore", divide="ignore"):
             mean = {name: total / sums["count"] for name, total in sums.items()}
             mase = sums["scaled"] / sums["count_scaled"]
         mse = mean["squared" + units]
-        out = dict(
-            zip(POINT_METRICS, (mse, mean["absolute" + units], np.sqrt(mse), 200 * mean["relative"], mase))
-        )
+        out = dict(zip(POINT_METRICS, (mse, mean["absolute" + units], np.sqrt(mse), 200 * mean["relative"], mase)))
         if self.levels is not None:
             out["coverage"] = mean["covered"] * (1 if len(self.levels) > 1 else np.nan)
             out["pinball"] = mean["pinball" + units]

@@ -35,9 +35,7 @@ def steps_of(estimator: Any) -> list[Any]:
     estimator = best(estimator)
     if not isinstance(estimator, Pipeline):
         return [estimator]
-    return [
-        inner for _, step in estimator.steps if step not in (None, "passthrough") for inner in steps_of(step)
-    ]
+    return [inner for _, step in estimator.steps if step not in (None, "passthrough") for inner in steps_of(step)]
 
 
 class Part:
@@ -192,9 +190,7 @@ def open_composite(estimator: Any, part_of: Callable[[Any], Part]) -> Part | Non
     if isinstance(estimator, VotingRegressor):
         weights = estimator.weights
         if weights is not None:
-            weights = [
-                weight for weight, (_, member) in zip(weights, estimator.estimators) if member != "drop"
-            ]
+            weights = [weight for weight, (_, member) in zip(weights, estimator.estimators) if member != "drop"]
         return Averaged([part_of(member) for member in estimator.estimators_], weights)
     return None
 
@@ -216,9 +212,7 @@ def behind_windowizer(steps: list[Any]) -> Part:
     return Normalised(steps[:-1], part) if steps[:-1] else part
 
 
-def continued(
-    part: Part, windows: Windows, steps: int, into_channels: Callable[[np.ndarray], np.ndarray]
-) -> Forecasts:
+def continued(part: Part, windows: Windows, steps: int, into_channels: Callable[[np.ndarray], np.ndarray]) -> Forecasts:
     """Forecasts beyond the horizon, each stretch made from the ones before it."""
     total = -(-steps // part.horizon) * part.horizon
 

@@ -58,9 +58,7 @@ def _bands(ax: Any, times: Any, quantiles: dict[float, Any], labelled: bool = Tr
     levels = sorted(quantiles)
     for low, high in zip(levels[: len(levels) // 2], levels[::-1]):
         label = f"{100 * (high - low):g}% interval" if labelled else None
-        ax.fill_between(
-            times, quantiles[low], quantiles[high], color=MODEL, alpha=0.18, linewidth=0, label=label
-        )
+        ax.fill_between(times, quantiles[low], quantiles[high], color=MODEL, alpha=0.18, linewidth=0, label=label)
 
 
 def plot_forecast(
@@ -94,9 +92,7 @@ def plot_forecast(
     frame = as_pandas(forecast)
     if not isinstance(frame, pd.DataFrame):
         if np.ndim(frame) > 2:
-            raise ValueError(
-                "An array of quantiles does not say its levels. Forecast from a frame to plot bands."
-            )
+            raise ValueError("An array of quantiles does not say its levels. Forecast from a frame to plot bands.")
         frame = pd.DataFrame(frame)
     if isinstance(frame.columns, pd.MultiIndex):
         frame = frame.set_axis([f"{name}_q{level:g}" for name, level in frame.columns], axis=1)
@@ -165,9 +161,7 @@ def plot_history(estimator: Any, *, ax: Any = None) -> Any:
     """
     history = getattr(steps_of(estimator)[-1], "history_", None)
     if not history:
-        raise ValueError(
-            "This model has no epochs: it is not fitted, or was solved exactly (use solver='adam')."
-        )
+        raise ValueError("This model has no epochs: it is not fitted, or was solved exactly (use solver='adam').")
     epochs, ax = pd.DataFrame(history.to_list()).set_index("epoch"), _axes(ax)
     ax.plot(epochs["train_loss"], color=DATA, marker=".", label="training")
     if "valid_loss" in epochs:
@@ -205,16 +199,12 @@ def plot_weights(estimator: Any, part: str = "seasonal", *, channel: int = 0, ax
     weights = weights[channel] if weights.ndim == 3 else weights
     ax, limit = _axes(ax), np.quantile(np.abs(weights), 0.995)
     extent = (weights.shape[1] + 0.5, 0.5, 0.5, len(weights) + 0.5)
-    image = ax.imshow(
-        weights, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=extent, origin="lower", aspect="auto"
-    )
+    image = ax.imshow(weights, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=extent, origin="lower", aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=f"{part} weight", extend="both")
     return _finish(ax, "steps back", "steps ahead")
 
 
-def plot_decomposition(
-    estimator: Any, history: Any, *, target: Any = None, id: Any = None, ax: Any = None
-) -> Any:
+def plot_decomposition(estimator: Any, history: Any, *, target: Any = None, id: Any = None, ax: Any = None) -> Any:
     """Draw the last window of a series, and the trend and seasonal part into which DLinear splits it.
 
     Parameters

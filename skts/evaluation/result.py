@@ -70,11 +70,7 @@ class BacktestResult:
         if by is not None and by not in labels:
             raise ValueError(f"by={by!r} must be None or one of {list(labels)}.")
         values = self._sums.metrics(by, standardize)
-        return (
-            pd.Series(values, dtype=float)
-            if by is None
-            else pd.DataFrame(values, pd.Index(labels[by], name=by))
-        )
+        return pd.Series(values, dtype=float) if by is None else pd.DataFrame(values, pd.Index(labels[by], name=by))
 
     def _frame(self, chunks: Iterable[Chunk], targets: list[int]) -> pd.DataFrame:
         binding, steps, levels = self._binding, self.steps, self._sums.levels
@@ -82,9 +78,7 @@ class BacktestResult:
             (
                 c.series,
                 c.offset,
-                np.stack([c.actual, c.predicted, *(() if c.quantiles is None else c.quantiles)], -1)[
-                    :, :, targets
-                ],
+                np.stack([c.actual, c.predicted, *(() if c.quantiles is None else c.quantiles)], -1)[:, :, targets],
             )
             for c in chunks
         ]
@@ -111,9 +105,7 @@ class BacktestResult:
         The columns are ``id`` (for panels), ``origin`` (the time of the forecast's first step), ``time``,
         ``step``, ``target``, ``actual``, ``forecast`` and ``q<level>`` for each quantile.
         """
-        require_memory(
-            120 * self._size, f"A frame of {self._size:,} forecasts", "Use metrics(), or a larger stride."
-        )
+        require_memory(120 * self._size, f"A frame of {self._size:,} forecasts", "Use metrics(), or a larger stride.")
         return like(self._frame(self._chunks(), list(range(len(self._binding.names)))), self._binding.X)
 
     def plot(self, ax: Any = None, *, by: str | None = None, target: Any = None, id: Any = None) -> Any:
@@ -131,12 +123,8 @@ class BacktestResult:
         if by not in (None, "step"):
             raise ValueError(f"by={by!r} must be None or 'step'.")
         names, ids = self._binding.names, self._binding.ids
-        if (target is not None and target not in names) or (
-            id is not None and (ids is None or id not in ids)
-        ):
-            raise ValueError(
-                f"The backtest has no target={target!r} with id={id!r}. Its targets are {names[:10]}."
-            )
+        if (target is not None and target not in names) or (id is not None and (ids is None or id not in ids)):
+            raise ValueError(f"The backtest has no target={target!r} with id={id!r}. Its targets are {names[:10]}.")
         frame = None
         if by is None:
             counted = self._sums.by_series["seen"].any(1)
@@ -145,9 +133,7 @@ class BacktestResult:
             def own(chunk: Chunk) -> Chunk:
                 rows = chunk.series == wanted
                 bands = None if chunk.quantiles is None else chunk.quantiles[:, rows]
-                return Chunk(
-                    chunk.series[rows], chunk.offset[rows], chunk.actual[rows], chunk.predicted[rows], bands
-                )
+                return Chunk(chunk.series[rows], chunk.offset[rows], chunk.actual[rows], chunk.predicted[rows], bands)
 
             frame = self._frame(map(own, self._chunks()), [0 if target is None else names.index(target)])
         return plot_backtest(frame, self.metrics("step")["mae"], ax)

@@ -25,9 +25,7 @@ class Scorer:
         sums.add(windows.series, actual[windows.position, None].astype(np.float64), predicted)
         value = float(sums.metrics(standardize=self.standardize)[self.metric])
         if np.isnan(value):
-            raise ValueError(
-                f"{self.metric} is undefined on these rows: no varying target is observed in them."
-            )
+            raise ValueError(f"{self.metric} is undefined on these rows: no varying target is observed in them.")
         return -value
 
 

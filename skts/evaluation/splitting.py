@@ -1,6 +1,7 @@
 """Cross-validation that cuts at timestamps."""
 
 from collections.abc import Hashable, Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,22 +51,15 @@ class TimeSplit(BaseCrossValidator):
             else pd.RangeIndex(len(X))
         )
         if times is None:
-            raise ValueError(
-                "TimeSplit found no times in X. Pass time_col, or use TimeSeriesSplit on ordered rows."
-            )
-        rank, distinct = pd.factorize(
-            times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times, sort=True
-        )
+            raise ValueError("TimeSplit found no times in X. Pass time_col, or use TimeSeriesSplit on ordered rows.")
+        rank, distinct = pd.factorize(times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times, sort=True)
         back = range(self.n_splits, -1, -1)
         if self.test_size is None or isinstance(self.test_size, int | np.integer):
             size = len(distinct) // (self.n_splits + 1) if self.test_size is None else self.test_size
             cuts = [len(distinct) - k * size for k in back]
         elif isinstance(distinct, pd.DatetimeIndex):
             offset = to_offset(self.test_size)
-            cuts = [
-                distinct.searchsorted(distinct[-1] - k * offset, "right") if k else len(distinct)
-                for k in back
-            ]
+            cuts = [distinct.searchsorted(distinct[-1] - k * offset, "right") if k else len(distinct) for k in back]
         else:
             raise ValueError(f"test_size={self.test_size!r} is a duration and X has no dates. Give a number.")
         if self.n_splits < 1 or (np.diff([0, *cuts]) < 1).any():
@@ -73,5 +67,5 @@ class TimeSplit(BaseCrossValidator):
                 f"{len(distinct)} distinct times cannot make n_splits={self.n_splits} folds of "
                 f"test_size={self.test_size!r} with rows before them. Lower either."
             )
-        for start, stop in zip(cuts, cuts[1:]):
+        for start, stop in pairwise(cuts):
             yield np.flatnonzero(rank < start), np.flatnonzero((rank >= start) & (rank < stop))

@@ -29,16 +29,10 @@ Model = NeuralRegressor | NeuralClassifier
 def _exportable(estimator: Any) -> tuple[list[Any], Model]:
     *before, model = steps_of(estimator)
     for step in before:
-        if not isinstance(step, Windowizer | SeriesScaler | WindowNormalizer) or not isinstance(
-            before[0], Windowizer
-        ):
-            raise ValueError(
-                f"{type(step).__name__} cannot be exported there. Remove it: the model scales its input."
-            )
+        if not isinstance(step, Windowizer | SeriesScaler | WindowNormalizer) or not isinstance(before[0], Windowizer):
+            raise ValueError(f"{type(step).__name__} cannot be exported there. Remove it: the model scales its input.")
     if not isinstance(model, NeuralRegressor | NeuralClassifier):
-        raise ValueError(
-            f"{type(model).__name__} cannot be exported: only skts regressors and classifiers can."
-        )
+        raise ValueError(f"{type(model).__name__} cannot be exported: only skts regressors and classifiers can.")
     model._fitted()
     if model.blueprint_["architecture"].get("decomp_method") == "dft":
         raise ValueError("decomp_method='dft' cannot be exported. Use 'moving_avg'.")
@@ -65,10 +59,7 @@ class _Graph(nn.Module):
         if isinstance(model, NeuralRegressor):
             constants |= {"slope": model.targets_.slope, "offset": model.targets_.offset}
             if model.output_scaling_ is not None:
-                constants["out_loc"], constants["out_scale"] = (
-                    model.output_scaling_.loc,
-                    model._output_scales(),
-                )
+                constants["out_loc"], constants["out_scale"] = (model.output_scaling_.loc, model._output_scales())
             constants["low"], constants["high"] = model._clipped(np.array([[-np.inf], [np.inf]]))
         self.constants = {name: torch.tensor(value) for name, value in constants.items()}
 
@@ -147,9 +138,7 @@ def to_onnx(estimator: Any, path: str | PathLike[str]) -> None:
                 verbose=False,
             )
         except torch.onnx.OnnxExporterError as error:
-            raise ValueError(
-                f"{type(model).__name__} uses an operation that cannot be exported; see above."
-            ) from error
+            raise ValueError(f"{type(model).__name__} uses an operation that cannot be exported; see above.") from error
     assert program is not None
     program.save(os.fspath(path), external_data=False)
 
@@ -177,9 +166,7 @@ def onnx_inputs(estimator: Any, X: Any, *, future: Any = None) -> dict[str, np.n
     if isinstance(model, NeuralClassifier):
         windows = model._read(before[0].transform(X) if before else X, reset=False)
         if not model.windowed_ and windows.grid.lengths.max() > windows.seq_len:
-            raise ValueError(
-                f"The graph takes samples of at most {windows.seq_len} steps. Crop the longer ones."
-            )
+            raise ValueError(f"The graph takes samples of at most {windows.seq_len} steps. Crop the longer ones.")
     elif before:
         binding = Binding(estimator, X)
         ends = Request(np.arange(len(binding.lengths)), binding.lengths, model.pred_len_, True, future)
@@ -191,9 +178,7 @@ def onnx_inputs(estimator: Any, X: Any, *, future: Any = None) -> dict[str, np.n
     span = windows.seq_len + _ahead(model)
     inputs = {"x": cut(grid.values, grid.bounds, windows.series, first, windows.seq_len)}
     if encoding.scaling.ids is not None:
-        inputs["series"] = find_ids(encoding.scaling.ids, grid.ids, 0)[windows.series] % len(
-            encoding.scaling.loc
-        )
+        inputs["series"] = find_ids(encoding.scaling.ids, grid.ids, 0)[windows.series] % len(encoding.scaling.loc)
     if encoding.marks:
         table, rows = window_marks(windows, encoding.marks, first, span)
         inputs["marks"] = table[rows[:, None] + np.arange(span)]

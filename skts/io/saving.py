@@ -32,14 +32,18 @@ STATE_TYPES = {
     "skts.series.targets.Targets",
     "skts.training.feed.Encoding",
     "collections.OrderedDict",
+    "datetime.timedelta",
+    "dateutil.relativedelta.relativedelta",
     "numpy.dtype",
+    "pandas.DateOffset",
     "sklearn.utils._bunch.Bunch",
 }
-# What these modules define only computes: scorers, splitters, optimisers and losses.
+# What these modules define only computes: scorers, splitters, optimisers, frequencies and losses.
 HARMLESS_MODULES = (
     "sklearn.metrics.",
     "sklearn.model_selection._split",
     "torch.optim.",
+    "pandas._libs.tslibs.offsets",
     "torch.nn.modules.loss",
 )
 
@@ -141,9 +145,7 @@ def load(path: str | PathLike[str], *, device: str = "cpu", trusted: Iterable[An
             f"{path} has format {version}, from skts {manifest.get('skts')}; this release reads up to {FORMAT}. "
             "Upgrade skts."
         )
-    allowed = {
-        item if isinstance(item, str) else f"{item.__module__}.{item.__qualname__}" for item in trusted
-    }
+    allowed = {item if isinstance(item, str) else f"{item.__module__}.{item.__qualname__}" for item in trusted}
     if foreign := [name for name in names if name not in allowed and not _is_harmless(name)]:
         raise ValueError(f"{path} uses types from outside skts. If you trust them, pass trusted={foreign}.")
     estimator = skops.io.loads(data, trusted=names)

@@ -33,9 +33,7 @@ class Configs(SimpleNamespace):
     """The attributes that a research model reads."""
 
     def __getattr__(self, name: str) -> Any:
-        raise AttributeError(
-            f"The module reads configs.{name}, which is not set. Pass config={{{name!r}: ...}}."
-        )
+        raise AttributeError(f"The module reads configs.{name}, which is not set. Pass config={{{name!r}: ...}}.")
 
 
 class Adapter(Backbone):
@@ -43,9 +41,7 @@ class Adapter(Backbone):
 
     separable = False
 
-    def __init__(
-        self, layout: Layout, *, module: Callable[..., nn.Module], config: dict[str, Any] | None
-    ) -> None:
+    def __init__(self, layout: Layout, *, module: Callable[..., nn.Module], config: dict[str, Any] | None) -> None:
         super().__init__(layout)
         config = config or {}
         sizes = {"seq_len": layout.seq_len, "pred_len": layout.pred_len, "horizon": layout.pred_len}
@@ -57,12 +53,10 @@ class Adapter(Backbone):
                     "from the data, Windowizer(seq_len=...) and the estimator's pred_len."
                 )
         inferred = {"label_len": layout.seq_len // 2, "freq": FREQ_BY_MARKS[layout.marks]}
-        settings = DEFAULTS | sizes | inferred | config
+        settings: dict[str, Any] = DEFAULTS | sizes | inferred | config
         self.label_len: int = settings["label_len"]
         if self.label_len > layout.seq_len:
-            raise ValueError(
-                f"label_len={self.label_len} exceeds seq_len={layout.seq_len}. Lower it in config."
-            )
+            raise ValueError(f"label_len={self.label_len} exceeds seq_len={layout.seq_len}. Lower it in config.")
         self.model = module(Configs(**settings))
         self.footprint *= 64
 
@@ -70,9 +64,7 @@ class Adapter(Backbone):
         steps, horizon = self.layout.seq_len, self.layout.pred_len
         past_marks = None if marks is None else marks[:, :steps].contiguous()
         # A copy, because research models often normalise their input in place.
-        out = self.model(
-            x.contiguous().clone(), past_marks, *decoder_input(x, marks, self.label_len, horizon)
-        )
+        out = self.model(x.contiguous().clone(), past_marks, *decoder_input(x, marks, self.label_len, horizon))
         out = (out[0] if isinstance(out, tuple) else out)[:, -horizon:]
         if out.shape[1:] != (horizon, self.layout.channels):
             raise ValueError(

@@ -27,9 +27,7 @@ class KnownEffects(nn.Module):
     def __init__(self, numeric: int, categories: list[int], cycles: list[int], outputs: int) -> None:
         super().__init__()
         self.numeric, self.cycles = numeric, cycles
-        self.embeddings = nn.ModuleList(
-            nn.Embedding(n + 1, min(n, 16) or 1, padding_idx=0) for n in categories
-        )
+        self.embeddings = nn.ModuleList(nn.Embedding(n + 1, min(n, 16) or 1, padding_idx=0) for n in categories)
         width = numeric * (1 + len(SPANS)) + sum(min(n, 16) or 1 for n in categories) + 6 * len(cycles)
         self.hidden = nn.Sequential(nn.Linear(width, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU())
         self.out, self.direct = nn.Linear(HIDDEN, outputs), nn.Linear(width, outputs, bias=False)

@@ -37,9 +37,7 @@ class DLinear(Backbone):
         self.kernel_size, self.individual = kernel_size, individual
         shape = (layout.channels,) * individual + (layout.out_len, layout.seq_len)
         what = f"DLinear with weights of shape {shape}"
-        require_memory(
-            32 * torch.Size(shape).numel(), what, "Lower seq_len or pred_len, or set individual=False."
-        )
+        require_memory(32 * torch.Size(shape).numel(), what, "Lower seq_len or pred_len, or set individual=False.")
         self.seasonal = nn.Parameter(torch.full(shape, 1 / layout.seq_len))
         self.trend = nn.Parameter(torch.full(shape, 1 / layout.seq_len))
         self.bias = nn.Parameter(torch.zeros(shape[:-1]))

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from .backbone import Backbone, Layout
 from .covariates import HIDDEN, KnownEffects, PastEffects
 from .dropout import Dropout
-from .normalization import bridge
+from .normalization import InstanceNorm, bridge
 
 Builder = Callable[[Layout], Backbone]
 
@@ -62,20 +62,14 @@ class Forecaster(Head):
                 torch.eye(outputs) if same else torch.full((outputs, layout.channels), 1 / layout.channels)
             )
         if effects is not None:
-            self.refine = nn.Sequential(
-                nn.Linear(HIDDEN + outputs, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, outputs)
-            )
+            self.refine = nn.Sequential(nn.Linear(HIDDEN + outputs, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, outputs))
             for parameter in self.refine[-1].parameters():
                 nn.init.zeros_(parameter)
             spread = torch.eye(layout.channels)[targets] if targets else torch.zeros(outputs, layout.channels)
             self.register_buffer("spread", spread, persistent=False)
 
     def forward(
-        self,
-        x: Tensor,
-        observed: Tensor | None = None,
-        marks: Tensor | None = None,
-        known: Tensor | None = None,
+        self, x: Tensor, observed: Tensor | None = None, marks: Tensor | None = None, known: Tensor | None = None
     ) -> Tensor:
         if self.effects is not None:
             effect, hidden = self.effects(known, marks)
@@ -97,24 +91,19 @@ class Forecaster(Head):
 
 
 class Classifier(Head):
-    """Logits from the backbone's features, with padded steps zeroed."""
+    """Logits from the backbone's features, with padded steps zeroed, and each channel's mean and deviation."""
 
     def __init__(
-        self,
-        build: Builder,
-        layout: Layout,
-        *,
-        classes: int,
-        dropout: float,
-        effects: KnownEffects | None = None,
+        self, build: Builder, layout: Layout, *, classes: int, dropout: float, effects: KnownEffects | None = None
     ) -> None:
         super().__init__()
-        self.backbone, self.effects, self.dropout = build(layout), effects, Dropout(dropout)
+        self.backbone, self.effects, self.dropout = build(replace(layout, marks=0)), effects, Dropout(dropout)
         with torch.no_grad():
             width = self.backbone.eval().encode(torch.zeros(1, layout.seq_len, layout.channels)).numel()
         self.backbone.train()
         self.logits = nn.Linear(width, classes)
-        self.level = nn.Linear(2 * layout.channels, classes, bias=False) if layout.normalization else None
+        self.describe = InstanceNorm("standard")
+        self.level = nn.Parameter(torch.zeros(classes, 2 * layout.channels))
 
     def forward(
         self,
@@ -125,15 +114,15 @@ class Classifier(Head):
         known: Tensor | None = None,
     ) -> Tensor:
         """``valid`` is ``(batch, steps)``, false where a short sample was padded."""
-        z, loc, scale = self.backbone.normalize(x, observed)
+        seen = observed if valid is None else valid[..., None].expand_as(x) if observed is None else observed
+        z = self.backbone.normalize(x, observed)[0]
         if valid is not None:
             z = torch.where(valid[..., None], z, 0.0)
         features = self.dropout(F.gelu(self.backbone.encode(z)))
         if valid is not None and features.shape[1] == x.shape[1]:
             features = torch.where(valid[..., None], features, 0.0)
-        out = self.logits(features.flatten(1))
-        if self.level is not None:
-            out = out + self.level(torch.cat([loc, scale], 2)[:, 0])
+        level = torch.cat(self.describe(x, seen)[1:], 2)[:, 0]
+        out = self.logits(features.flatten(1)) + F.linear(level, 10 * self.level)
         return out if self.effects is None else out + self.effects(known, marks)[0][:, -1]
 
 
@@ -151,9 +140,7 @@ class Reconstructor(Head):
         self.gain = nn.Parameter(torch.zeros(layout.channels))
         self.share = nn.Parameter(torch.zeros(layout.channels, layout.channels))
 
-    def forward(
-        self, x: Tensor, observed: Tensor, marks: Tensor | None = None, known: Tensor | None = None
-    ) -> Tensor:
+    def forward(self, x: Tensor, observed: Tensor, marks: Tensor | None = None, known: Tensor | None = None) -> Tensor:
         effect = 0.0 if self.effects is None else self.effects(known, marks)[0]
         x = x - effect
         shape = self.backbone(x, observed, marks) * (10 * self.gain)

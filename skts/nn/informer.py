@@ -7,14 +7,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .backbone import Backbone, Layout
-from .layers import Attention, FeedForward, StepEmbedding
+from .layers import Attention, FeedForward, StepEmbedding, output_layer
 
 SCORES_AT_ONCE = 1 << 16
 
 
-def decoder_input(
-    x: Tensor, marks: Tensor | None, label_len: int, pred_len: int
-) -> tuple[Tensor, Tensor | None]:
+def decoder_input(x: Tensor, marks: Tensor | None, label_len: int, pred_len: int) -> tuple[Tensor, Tensor | None]:
     """The last ``label_len`` steps followed by zeros, and the marks of all those steps."""
     first = x.shape[1] - label_len
     return F.pad(x[:, first:], (0, 0, 0, pred_len)), None if marks is None else marks[:, first:]
@@ -26,14 +24,7 @@ class ProbSparse(Attention):
     sample: Tensor
 
     def __init__(
-        self,
-        d_model: int,
-        n_heads: int,
-        dropout: float,
-        factor: int,
-        queries: int,
-        keys: int,
-        causal: bool = False,
+        self, d_model: int, n_heads: int, dropout: float, factor: int, queries: int, keys: int, causal: bool = False
     ) -> None:
         super().__init__(d_model, n_heads, dropout)
         self.active, sampled = (max(1, min(n, factor * math.ceil(math.log(n)))) for n in (queries, keys))
@@ -74,9 +65,7 @@ class Distil(nn.Module):
         # As an image one row high, the data stay features-last through all four operations.
         image = F.conv2d(wrapped.mT[:, :, None], self.conv.weight[:, :, None], self.conv.bias)
         rows = F.elu(self.norm(image[:, :, 0].mT.flatten(0, 1))).unflatten(0, (-1, steps + 2))
-        return F.max_pool2d(rows[:, None].permute(0, 3, 1, 2), (1, 3), (1, 2), (0, 1)).permute(0, 2, 3, 1)[
-            :, 0
-        ]
+        return F.max_pool2d(rows[:, None].permute(0, 3, 1, 2), (1, 3), (1, 2), (0, 1)).permute(0, 2, 3, 1)[:, 0]
 
 
 class DecoderLayer(nn.Module):
@@ -133,7 +122,7 @@ class Informer(Backbone):
                 for _ in range(d_layers)
             )
             self.decoder_norm = nn.LayerNorm(d_model)
-        self.project = nn.Linear(d_model, layout.channels)
+        self.project = output_layer(d_model, layout.channels)
         self.footprint = (layout.seq_len + layout.pred_len) * max(d_ff, 3 * layout.channels)
 
     def encode(self, x: Tensor, marks: Tensor | None = None) -> Tensor:

@@ -25,6 +25,14 @@ def neighbours(x: Tensor, dim: int) -> list[Tensor]:
     return [previous, x, torch.cat([x.narrow(dim, 1, rest), x.narrow(dim, 0, 1)], dim)]
 
 
+def output_layer(inputs: int, outputs: int) -> nn.Linear:
+    """A linear layer that starts small, so that the first forecasts are near the window's mean."""
+    layer = nn.Linear(inputs, outputs)
+    for parameter in layer.parameters():
+        parameter.detach().mul_(0.1)
+    return layer
+
+
 class StepEmbedding(nn.Module):
     """A circular convolution of the values and a linear map of the marks, as one product, plus positions."""
 
@@ -69,9 +77,7 @@ class Attention(nn.Module):
     def __init__(self, d_model: int, n_heads: int, dropout: float) -> None:
         super().__init__()
         if n_heads > d_model:
-            raise ValueError(
-                f"n_heads={n_heads} exceeds d_model={d_model}. Use fewer heads or a wider model."
-            )
+            raise ValueError(f"n_heads={n_heads} exceeds d_model={d_model}. Use fewer heads or a wider model.")
         self.n_heads, self.width = n_heads, d_model // n_heads
         inner = n_heads * self.width
         self.query, self.key_value = nn.Linear(d_model, inner), nn.Linear(d_model, 2 * inner)

@@ -26,9 +26,7 @@ def bridge(x: Tensor, observed: Tensor, persistence: float) -> Tensor:
     before, after = table.gather(1, rank), table.gather(1, rank + 1)
     since, until = (position - before).to(x.dtype), (after - position).to(x.dtype)
     if persistence == 1:
-        share = torch.where(
-            before < 0, 1.0, torch.where(after < 0, 0.0, since / (since + until).clamp(min=1))
-        )
+        share = torch.where(before < 0, 1.0, torch.where(after < 0, 0.0, since / (since + until).clamp(min=1)))
         left, right = 1 - share, share
     else:
         a = torch.where(before < 0, 0.0, (since * math.log(persistence)).exp())

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from .backbone import Backbone, Layout
 from .dropout import Dropout
-from .layers import Attention, FeedForward, sinusoids
+from .layers import Attention, FeedForward, output_layer, sinusoids
 
 
 class PatchTST(Backbone):
@@ -38,10 +38,7 @@ class PatchTST(Backbone):
             self.layers.append(Attention(d_model, n_heads, dropout))
             self.layers.append(FeedForward(d_model, d_ff, dropout, activation))
         self.norm = nn.LayerNorm(d_model)
-        self.head, self.head_dropout = (
-            nn.Linear(self.patches * d_model, layout.out_len),
-            Dropout(head_dropout),
-        )
+        self.head, self.head_dropout = (output_layer(self.patches * d_model, layout.out_len), Dropout(head_dropout))
         self.footprint = layout.channels * self.patches * max(d_ff, n_heads * self.patches)
 
     def encode(self, x: Tensor) -> Tensor:

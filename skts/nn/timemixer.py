@@ -13,7 +13,7 @@ from torch.nn import functional as F
 from .backbone import Backbone, Layout
 from .decomposition import decompose, strongest_frequencies, trend_matrix
 from .dropout import Dropout
-from .layers import StepEmbedding, neighbours
+from .layers import StepEmbedding, neighbours, output_layer
 from .normalization import EPSILON
 
 
@@ -54,9 +54,7 @@ class Seasonal(nn.Module):
             return network(self(x))
         first, activation, second = network
         return second(
-            activation(
-                F.linear(x, first.get_parameter("weight") @ self.matrix.T, first.get_parameter("bias"))
-            )
+            activation(F.linear(x, first.get_parameter("weight") @ self.matrix.T, first.get_parameter("bias")))
         )
 
 
@@ -91,20 +89,15 @@ class MixingBlock(nn.Module):
             trends[i] = trends[i] + self.up[i + 1](trends[i + 1])
         return [finest + self.up[0](trends[0]) if trends else finest, *map(torch.add, seasons, trends)]
 
-    def forward(
-        self, scales: list[Tensor], seasonal: nn.ModuleList, project: Tensor | None = None
-    ) -> list[Tensor]:
+    def forward(self, scales: list[Tensor], seasonal: nn.ModuleList, project: Tensor | None = None) -> list[Tensor]:
         """The mixed scales, times ``project`` along features if it is given."""
         mixed = self._mix(scales, seasonal)
         if not self.independent:
             return mixed if project is None else [_along_features(project, x) for x in mixed]
-        weight, bias = self.contract.weight, self.contract.bias
+        weight: Tensor = self.contract.weight
+        bias: Tensor = self.contract.bias
         if project is not None:
-            weight, bias, scales = (
-                project @ weight,
-                project @ bias,
-                [_along_features(project, x) for x in scales],
-            )
+            weight, bias, scales = (project @ weight, project @ bias, [_along_features(project, x) for x in scales])
         return [x + _along_features(weight, F.gelu(self.expand(y)), bias) for x, y in zip(scales, mixed)]
 
 
@@ -142,10 +135,8 @@ class TimeMixer(Backbone):
         width = 1 if self.independent else channels
         self.embed, self.dropout = StepEmbedding.initial_weight(width, self.marks, d_model), Dropout(dropout)
         self.seasonal = nn.ModuleList(Seasonal(steps, decomp_method, kernel_size, top_k) for steps in lengths)
-        self.blocks = nn.ModuleList(
-            MixingBlock(lengths, d_model, d_ff, self.independent) for _ in range(e_layers)
-        )
-        self.project = nn.Linear(d_model, width)
+        self.blocks = nn.ModuleList(MixingBlock(lengths, d_model, d_ff, self.independent) for _ in range(e_layers))
+        self.project = output_layer(d_model, width)
         ahead = lengths if layout.pred_len else []
         self.heads = nn.ModuleList(nn.Linear(steps, layout.pred_len) for steps in ahead)
         self.trend_heads = nn.ModuleList(
@@ -173,7 +164,7 @@ class TimeMixer(Backbone):
     def _mix(
         self, z: Tensor, x: Tensor, marks: Tensor | None, project: Tensor | None
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """Each scale's features, times ``project`` if it is given, and the trends set aside. ``z`` is ``x`` normalised."""
+        """Each scale's features, times any ``project``, and the trends set aside. ``z`` is ``x`` normalised."""
         marks = marks[:, : x.shape[1]] if self.marks and marks is not None else None
         scales, trends = [], []
         for i in range(len(self.gain)):

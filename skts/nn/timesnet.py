@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .backbone import Backbone, Layout
-from .layers import StepEmbedding
+from .layers import StepEmbedding, output_layer
 
 MOMENTUM = 0.1
 
@@ -20,8 +20,7 @@ class Inception(nn.Module):
         super().__init__()
         sizes = range(1, 2 * num_kernels, 2)
         self.kernels = nn.ParameterList(
-            nn.init.kaiming_normal_(torch.empty(outputs, inputs, size, size), mode="fan_out")
-            for size in sizes
+            nn.init.kaiming_normal_(torch.empty(outputs, inputs, size, size), mode="fan_out") for size in sizes
         )
         self.bias = nn.Parameter(torch.zeros(outputs))
 
@@ -82,9 +81,7 @@ class TimesBlock(nn.Module):
 
     def _amplitudes(self, x: Tensor, frequencies: list[int]) -> Tensor:
         time = torch.arange(self.steps, device=x.device)
-        angle = torch.stack([time * f % self.steps for f in frequencies]).to(x.dtype) * (
-            2 * math.pi / self.steps
-        )
+        angle = torch.stack([time * f % self.steps for f in frequencies]).to(x.dtype) * (2 * math.pi / self.steps)
         real, imaginary = (torch.cat([angle.cos(), angle.sin()]) @ x).chunk(2, 1)
         return (real.square() + imaginary.square() + 1e-20).sqrt().mean(-1)
 
@@ -100,9 +97,7 @@ class TimesBlock(nn.Module):
         for period, weight in by_period.items():
             image = F.pad(x, (0, 0, 0, -self.steps % period)).unflatten(1, (-1, period)).permute(0, 3, 1, 2)
             image = self.contract(F.gelu(self.expand(image, first)), second)
-            out = torch.addcmul(
-                out, image.permute(0, 2, 3, 1).flatten(1, 2)[:, : self.steps], weight[:, None, None]
-            )
+            out = torch.addcmul(out, image.permute(0, 2, 3, 1).flatten(1, 2)[:, : self.steps], weight[:, None, None])
         return out
 
 
@@ -128,11 +123,9 @@ class TimesNet(Backbone):
         marks = layout.marks if embed else 0
         self.embed = StepEmbedding(layout.seq_len, layout.channels, marks, d_model, dropout)
         self.stretch = nn.Linear(layout.seq_len, steps) if layout.pred_len else nn.Identity()
-        self.blocks = nn.ModuleList(
-            TimesBlock(steps, top_k, d_model, d_ff, num_kernels) for _ in range(e_layers)
-        )
+        self.blocks = nn.ModuleList(TimesBlock(steps, top_k, d_model, d_ff, num_kernels) for _ in range(e_layers))
         self.norm = nn.LayerNorm(d_model)
-        self.project = nn.Linear(d_model, layout.channels)
+        self.project = output_layer(d_model, layout.channels)
         self.footprint = steps * max(d_ff, 3 * layout.channels)
 
     def periods(self) -> list[list[int]]:

@@ -125,9 +125,7 @@ class SeriesScaler(_Normalizer):
             return replace(X, scaling=None)
         values = check_array(X, **FLOATS)
         if values.shape[1] != len(self.scale_):
-            raise ValueError(
-                f"X has {values.shape[1]} columns, but fit saw {len(self.scale_)}. Pass them all."
-            )
+            raise ValueError(f"X has {values.shape[1]} columns, but fit saw {len(self.scale_)}. Pass them all.")
         restored = (values * self.scale_ + self.center_).astype(values.dtype, copy=False)
         return pd.DataFrame(restored, X.index, X.columns) if isinstance(X, pd.DataFrame) else restored
 

@@ -77,7 +77,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         "time_col": [str, int, None],
         "id_col": [str, int, None],
         "known": [str, int, "array-like", None],
-        "freq": [str, COUNT, pd.offsets.BaseOffset, pd.Timedelta, None],
+        "freq": [str, COUNT, pd.offsets.BaseOffset, None],
         "time_features": [one_of("auto"), "boolean", list, tuple, None],
         "fill_absent": [Interval(Real, None, None, closed="neither"), None],
     }
@@ -113,16 +113,10 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         schema = Schema.learn(table, self.known, self.freq, self.time_features, self.fill_absent)
         grid, position = place(table, schema)
         own = Scaling.standard(grid.values, grid.bounds, grid.ids)
-        known = (
-            Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, grid.ids)
-            if schema.known
-            else None
-        )
+        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, grid.ids) if schema.known else None
         self.means_ = own
         if known is not None:
-            self.means_ = Scaling(
-                grid.ids, np.hstack([own.loc, known.loc]), np.hstack([own.scale, known.scale])
-            )
+            self.means_ = Scaling(grid.ids, np.hstack([own.loc, known.loc]), np.hstack([own.scale, known.scale]))
         self.schema_, self.seq_len_, self.n_samples_seen_ = schema, int(self.seq_len), len(table)
         self.tail_ = grid.tail(self.seq_len_ if schema.clock else 0)
         windows = Windows(grid, table.series, position, self.seq_len_, schema, self.means_)
@@ -132,9 +126,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def _remember_targets(self, windows: Windows, y: Any) -> None:
         """Keep what ``forecast`` and ``backtest`` need, whichever regressor follows."""
         self.targets_: Targets | None = None
-        with suppress(
-            ValueError, TypeError
-        ):  # class labels, or a y that the model will refuse in its own words
+        with suppress(ValueError, TypeError):  # class labels, or a y that the model will refuse in its own words
             self.targets_, values = Targets.find(windows, y)
         if self.targets_ is None:
             return
@@ -170,9 +162,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         else:
             match = find_ids(tail.ids, grid.ids, grid.n_series)
             gap = grid.steps(np.arange(grid.n_series), first) - (tail.first + tail.lengths)[match]
-            short = ((match >= 0) & (4 * gap > 3 * self.seq_len_)) | (
-                4 * (end - grid.bounds[:-1]) < self.seq_len_
-            )
+            short = ((match >= 0) & (4 * gap > 3 * self.seq_len_)) | (4 * (end - grid.bounds[:-1]) < self.seq_len_)
         if 2 * short.sum() > len(short):
             row = int(np.flatnonzero(windows.position == first[short.argmax()])[0])
             warnings.warn(
@@ -192,13 +182,9 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             return str(column if schema.named and isinstance(column, str) else renamed.get(column, column))
 
         renamed = dict(enumerate(given)) if not schema.named or input_features is not None else {}
-        names = [
-            f"{name(channel)}_lag{lag}" for lag in range(self.seq_len_, 0, -1) for channel in schema.channels
-        ]
+        names = [f"{name(channel)}_lag{lag}" for lag in range(self.seq_len_, 0, -1) for channel in schema.channels]
         names += [name(column) for column in schema.known]
-        names += [
-            f"{name(column)}={label}" for column, labels in schema.known_categorical for label in labels
-        ]
+        names += [f"{name(column)}={label}" for column, labels in schema.known_categorical for label in labels]
         return np.array(names, dtype=object)
 
     def set_output(self, *, transform: str | None = None) -> Self:

@@ -27,9 +27,7 @@ def default_marks(clock: Clock | None) -> list[str]:
         return ["month"]
     if clock.seconds >= 7 * 86400:
         return ["day", "week"]
-    finer = [
-        name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if clock.seconds % unit
-    ]
+    finer = [name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if clock.seconds % unit]
     return [*finer, "day_of_week", "day", "day_of_year"]
 
 

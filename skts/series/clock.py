@@ -73,10 +73,7 @@ class Clock:
         clock.unit = "ns" if times.unit == "ns" else "us"
         clock.zone = None if times.tz is None else pa.array(times[:1]).type.tz
         if isinstance(offset, offsets.Day | offsets.Week):
-            clock.kind, clock.stride = (
-                "wall",
-                offset.n * clock.day * (7 if isinstance(offset, offsets.Week) else 1),
-            )
+            clock.kind, clock.stride = ("wall", offset.n * clock.day * (7 if isinstance(offset, offsets.Week) else 1))
         elif isinstance(offset, offsets.Tick):
             clock.kind = "wall" if wall else "elapsed"
             clock.stride = offset.nanos * PER_SECOND[clock.unit] // 10**9
@@ -121,9 +118,7 @@ class Clock:
         if self.freq is None:
             return pd.DateOffset(months=self.stride)
         if self.holidays or self.weekmask != "1111100":
-            return offsets.CustomBusinessDay(
-                self.stride, weekmask=self.weekmask, holidays=list(self.holidays)
-            )
+            return offsets.CustomBusinessDay(self.stride, weekmask=self.weekmask, holidays=list(self.holidays))
         return to_offset(self.freq)
 
     def _ticks(self, times: pd.DatetimeIndex) -> np.ndarray:
@@ -149,30 +144,24 @@ class Clock:
         if self.kind == "number":
             count = times.to_numpy()
         else:
-            count = (
-                self._ticks(times) if self.kind == "elapsed" and not self.period else self.wall_ticks(times)
-            )
+            count = self._ticks(times) if self.kind == "elapsed" and not self.period else self.wall_ticks(times)
         if self.kind in ("number", "elapsed", "wall"):
             step = count // self.stride
             return step, count - step * self.stride
         if self.kind == "calendar":
             reach = self.seconds * PER_SECOND[self.unit] * 0.8
-            before, after = (
-                int(max(0, d) / reach) + 2 for d in (self.anchor - count.min(), count.max() - self.anchor)
-            )
+            before, after = (int(max(0, d) / reach) + 2 for d in (self.anchor - count.min(), count.max() - self.anchor))
             dates = self._calendar(before, after)
             found = np.searchsorted(dates, count).clip(max=len(dates) - 1)
             return found - before, np.where(dates[found] == count, 0, OFF_GRID)
         days, time = self._dates(count).astype("M8[D]"), count % self.day
         if self.kind == "business":
-            calendar = np.busdaycalendar(self.weekmask, list(self.holidays))
+            calendar = np.busdaycalendar(self.weekmask, np.array(self.holidays, "M8[D]"))
             step, lag = np.divmod(np.busday_count(FIRST_DAY, days, busdaycal=calendar), self.stride)
             return step, np.where(np.is_busday(days, busdaycal=calendar), lag * self.day + time, OFF_GRID)
         months = days.astype("M8[M]")
         step, lag = np.divmod(months.astype(np.int64), self.stride)
-        day = ((months + 1).astype("M8[D]") - 1 - days if self.kind == "month_end" else days - months).astype(
-            int
-        )
+        day = ((months + 1).astype("M8[D]") - 1 - days if self.kind == "month_end" else days - months).astype(int)
         return step, np.where(day < 28, (lag * 28 + day) * self.day + time, OFF_GRID)
 
     def ceil(self, moments: pd.Index, phase: np.ndarray) -> np.ndarray:
@@ -182,9 +171,7 @@ class Clock:
         moments = moments if self.kind == "number" else moments.as_unit(self.unit)
         for _ in range(4):
             times = self.stamps(step.ravel(), np.tile(phases, len(moments)), moments)
-            step += ((times.to_timestamp() if self.period else times) < moments.repeat(len(phases))).reshape(
-                step.shape
-            )
+            step += ((times.to_timestamp() if self.period else times) < moments.repeat(len(phases))).reshape(step.shape)
         return step[:, which]
 
     def local(self, step: np.ndarray, phase: np.ndarray) -> pd.DatetimeIndex:
@@ -196,12 +183,10 @@ class Clock:
             return times
         if self.kind == "calendar":
             before = max(0, -int(step.min()))
-            return pd.DatetimeIndex(
-                self._dates(self._calendar(before, max(0, int(step.max())))[step + before])
-            )
+            return pd.DatetimeIndex(self._dates(self._calendar(before, max(0, int(step.max())))[step + before]))
         lag, time = np.divmod(phase, self.day)
         if self.kind == "business":
-            calendar = np.busdaycalendar(self.weekmask, list(self.holidays))
+            calendar = np.busdaycalendar(self.weekmask, np.array(self.holidays, "M8[D]"))
             days = np.busday_offset(FIRST_DAY, step * self.stride + lag, "forward", busdaycal=calendar)
         else:
             months = (step * self.stride + lag // 28).astype("M8[M]")
@@ -220,7 +205,5 @@ class Clock:
             if self.period:
                 return times.to_period(self.period)
             if self.zone:
-                times = times.tz_localize(
-                    self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward"
-                )
+                times = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
         return (times.tz_convert(like.tz) if self.zone else times).as_unit(like.unit)

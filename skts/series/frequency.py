@@ -81,14 +81,10 @@ def infer_clock(table: Table, freq: Any = None, filled: bool = False) -> Clock:
         if freq is None and len(times) > table.n_series:
             freq = 1 if times.dtype.kind == "i" else "D"  # any will do: the repeated stamps are reported next
         if freq is None:
-            raise ValueError(
-                "No series has two times, so the frequency is unknown. Pass freq, such as freq='h'."
-            )
+            raise ValueError("No series has two times, so the frequency is unknown. Pass freq, such as freq='h'.")
     if not isinstance(times, pd.DatetimeIndex):
         return Clock.of(_step(np.diff(times.to_numpy())[pairs], True) if freq is None else freq, times)
-    if freq is None and isinstance(
-        declared := getattr(table.times, "freq", None), pd.offsets.CustomBusinessDay
-    ):
+    if freq is None and isinstance(declared := getattr(table.times, "freq", None), pd.offsets.CustomBusinessDay):
         freq = declared if declared.n > 0 else None
     wall = times.tz_localize(None)
     elapsed, local = np.diff(times.asi8)[pairs], np.diff(wall.asi8)[pairs]

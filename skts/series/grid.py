@@ -34,9 +34,7 @@ def find_ids(known: np.ndarray | None, ids: np.ndarray | None, count: int) -> np
     return pd.Index(known, dtype=object).get_indexer(pd.Index(ids, dtype=object))
 
 
-def cut(
-    values: np.ndarray, bounds: np.ndarray, series: np.ndarray, first: np.ndarray, length: int
-) -> np.ndarray:
+def cut(values: np.ndarray, bounds: np.ndarray, series: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:
     """A float64 copy ``(windows, length, columns)`` from positions ``first``; NaN outside each one's series."""
     low, high = bounds[series], bounds[series + 1]
     if len(first) and (first >= low).all() and (first + length <= high).all():

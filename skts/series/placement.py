@@ -66,15 +66,11 @@ def _fill_absent(grid: Grid, absent: np.ndarray, schema: Schema) -> None:
         grid.known[:] = grid.known[np.maximum.accumulate(source)]
 
 
-def place(
-    table: Table, schema: Schema, history: Grid | None = None, reach: int = 0
-) -> tuple[Grid, np.ndarray]:
+def place(table: Table, schema: Schema, history: Grid | None = None, reach: int = 0) -> tuple[Grid, np.ndarray]:
     """The grid of a table and each row's position in it, with up to ``reach`` earlier steps of ``history``."""
     values, known = schema.read(table)
     count = table.n_series
-    step, phase = (
-        _locate(table, schema.clock) if schema.clock else (count_rows(table), np.zeros(count, np.int64))
-    )
+    step, phase = _locate(table, schema.clock) if schema.clock else (count_rows(table), np.zeros(count, np.int64))
     start, last = extremes(step, table.series, count)
     if schema.clock and schema.fill_absent is not None:
         # A series with no recent rows has not ended: its recent steps are absent.

@@ -26,8 +26,6 @@ def read_again(estimator: Any, X: Any, schema: Schema) -> Table:
     table = read_input(estimator, X, reset=False)
     if schema.named != isinstance(table.data, pd.DataFrame):
         names = list(getattr(estimator, "feature_names_in_", range(estimator.n_features_in_)))
-        table = read_table(
-            pd.DataFrame(table.data).set_axis(names, axis=1), estimator.time_col, estimator.id_col
-        )
+        table = read_table(pd.DataFrame(table.data).set_axis(names, axis=1), estimator.time_col, estimator.id_col)
     schema.check(table)
     return table

@@ -49,19 +49,12 @@ class Schema:
 
     @classmethod
     def learn(
-        cls,
-        table: Table,
-        known: Any = None,
-        freq: Any = None,
-        marks: Any = "auto",
-        fill_absent: float | None = None,
+        cls, table: Table, known: Any = None, freq: Any = None, marks: Any = "auto", fill_absent: float | None = None
     ) -> "Schema":
         """The schema of a training table."""
         declared = [] if known is None else [known] if isinstance(known, str | int) else list(known)
         if missing := [name for name in declared if name not in table.columns]:
-            raise ValueError(
-                f"known names {missing}, which are not among the value columns {table.columns[:20]}."
-            )
+            raise ValueError(f"known names {missing}, which are not among the value columns {table.columns[:20]}.")
         frame = table.data if isinstance(table.data, pd.DataFrame) else None
         schema = cls([], named=frame is not None, panel=table.ids is not None, fill_absent=fill_absent)
         dtypes = {} if frame is None else frame.dtypes.to_dict()
@@ -75,22 +68,16 @@ class Schema:
             else:
                 schema.numeric.append(name)
         if not schema.numeric:
-            raise ValueError(
-                "X has no numeric column besides ids, times and known covariates. Keep the target in X."
-            )
+            raise ValueError("X has no numeric column besides ids, times and known covariates. Keep the target in X.")
         if table.times is not None:
             schema.clock = infer_clock(table, freq, fill_absent is not None)
         elif freq is not None or fill_absent is not None:
-            raise ValueError(
-                "freq and fill_absent need dated input. Give X a datetime index, or pass time_col."
-            )
+            raise ValueError("freq and fill_absent need dated input. Give X a datetime index, or pass time_col.")
         if isinstance(marks, str) or marks is True:
             schema.marks = default_marks(schema.clock)
         elif marks:
             if schema.clock is None or schema.clock.kind == "number" or not set(marks) <= set(MARKS):
-                raise ValueError(
-                    f"time_features={marks!r} needs input with dates, and names from {list(MARKS)}."
-                )
+                raise ValueError(f"time_features={marks!r} needs input with dates, and names from {list(MARKS)}.")
             schema.marks = list(marks)
         return schema
 
@@ -130,13 +117,9 @@ class Schema:
         values = table.numbers(self.numeric)
         if self.categorical:
             what = f"A channel for every label of {[name for name, _ in self.categorical]}"
-            require_memory(
-                8 * len(table) * len(self.channels), what, "Name such columns in known, or drop them."
-            )
+            require_memory(8 * len(table) * len(self.channels), what, "Name such columns in known, or drop them.")
             codes = [(_codes(table, name, labels), len(labels)) for name, labels in self.categorical]
-            values = np.hstack(
-                [values, *(np.where(np.isnan(c)[:, None], np.nan, one_hot(c, n)) for c, n in codes)]
-            )
+            values = np.hstack([values, *(np.where(np.isnan(c)[:, None], np.nan, one_hot(c, n)) for c, n in codes)])
         return values, self.read_known(table)
 
     def read_known(self, table: Table) -> np.ndarray:

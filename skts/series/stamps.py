@@ -28,9 +28,7 @@ def _parse(text: pd.Index, name: str) -> pd.DatetimeIndex:
     )
     remedy = "Convert the column with pandas.to_datetime(..., format=...)."
     if parsed.hasnans:
-        raise ValueError(
-            f"{name} holds {unique[parsed.isna()][0]!r}, which is not a date like its first. {remedy}"
-        )
+        raise ValueError(f"{name} holds {unique[parsed.isna()][0]!r}, which is not a date like its first. {remedy}")
     if not year_first and "%d" in form and "%m" in form and (parsed.day <= 12).all():
         swappable = unique[parsed.day != parsed.month]
         if len(swappable):

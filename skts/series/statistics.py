@@ -70,9 +70,7 @@ def mean_change(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
 
 def quartiles(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """``(3, series, channels)``."""
-    grouped = pd.DataFrame(values, dtype=np.float64).groupby(
-        np.arange(len(bounds) - 1).repeat(np.diff(bounds))
-    )
+    grouped = pd.DataFrame(values, dtype=np.float64).groupby(np.arange(len(bounds) - 1).repeat(np.diff(bounds)))
     return grouped.quantile([0.25, 0.5, 0.75]).to_numpy().reshape(-1, 3, values.shape[1]).transpose(1, 0, 2)
 
 
@@ -124,8 +122,6 @@ class Scaling:
         (loc, scale), (new_loc, new_scale) = self.of(ids, 1), other.of(ids, 1)
         keep = scale > 0
         if ids is not None:
-            keep = (keep & (find_ids(self.ids, ids, 0) >= 0)[:, None]) | (find_ids(other.ids, ids, 0) < 0)[
-                :, None
-            ]
+            keep = (keep & (find_ids(self.ids, ids, 0) >= 0)[:, None]) | (find_ids(other.ids, ids, 0) < 0)[:, None]
         loc, scale = np.where(keep, loc, new_loc), np.where(keep, scale, new_scale)
         return Scaling(ids, np.vstack([loc, self.loc[-1:]]), np.vstack([scale, self.scale[-1:]]))

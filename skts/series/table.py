@@ -102,9 +102,7 @@ def read_target(y: Any, rows: int) -> tuple[np.ndarray, list[Any] | None, bool]:
 
 
 def _time_columns(frame: pd.DataFrame) -> list[Any]:
-    unsure = [
-        name for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist()) if dtype.kind in "MO"
-    ]
+    unsure = [name for name, dtype in zip(frame.columns.tolist(), frame.dtypes.tolist()) if dtype.kind in "MO"]
     return [name for name in unsure if holds_times(frame[name])]
 
 
@@ -113,9 +111,7 @@ def _find(frame: pd.DataFrame, name: Hashable, role: str) -> Any:
         return frame[name]
     if name in frame.index.names:
         return frame.index.get_level_values(name)
-    raise ValueError(
-        f"{role}={name!r} is not among the columns {frame.columns.tolist()[:20]}. Check its name."
-    )
+    raise ValueError(f"{role}={name!r} is not among the columns {frame.columns.tolist()[:20]}. Check its name.")
 
 
 @dataclass
@@ -130,7 +126,7 @@ class Table:
     columns: list[Any]
     series: np.ndarray
     ids: np.ndarray | None = None
-    times: pd.Index | None = None
+    times: Any = None  # a pandas index, or None if undated
     id_name: Hashable = None
     time_name: Hashable = None
 
@@ -170,17 +166,13 @@ def read_table(X: Any, time_col: Hashable = None, id_col: Hashable = None) -> Ta
     if not len(X):
         raise ValueError("X has no rows. Check the filter or date range that produced it.")
     if not X.columns.is_unique:
-        raise ValueError(
-            f"Column {X.columns[X.columns.duplicated()][0]!r} appears twice. Rename or drop one."
-        )
+        raise ValueError(f"Column {X.columns[X.columns.duplicated()][0]!r} appears twice. Rename or drop one.")
     ids = None if id_col is None else _find(X, id_col, "id_col")
     times = None if time_col is None else _find(X, time_col, "time_col")
     if isinstance(X.index, pd.MultiIndex) and (ids is None or times is None):
         levels = [X.index.get_level_values(i) for i in range(X.index.nlevels)]
         if len(levels) != 2:
-            raise ValueError(
-                f"The index has {len(levels)} levels. Use (id, time), or pass id_col and time_col."
-            )
+            raise ValueError(f"The index has {len(levels)} levels. Use (id, time), or pass id_col and time_col.")
         if holds_times(levels[0]) or any(
             name is not None and name == level.name for name, level in zip((time_col, id_col), levels)
         ):
@@ -200,9 +192,7 @@ def read_table(X: Any, time_col: Hashable = None, id_col: Hashable = None) -> Ta
     if ids is not None:
         codes, labels = pd.factorize(ids)
         if codes.min() < 0:
-            raise ValueError(
-                f"Column {ids.name!r} has no id in row {codes.argmin()}. Drop such rows or fill it."
-            )
+            raise ValueError(f"Column {ids.name!r} has no id in row {codes.argmin()}. Drop such rows or fill it.")
         rank, table.ids = pd.factorize(np.array(labels.tolist(), dtype=object), sort=True)
         table.series, table.id_name = rank.astype(np.int32)[codes], ids.name
     return table

@@ -74,9 +74,7 @@ class Targets:
         values, names, flat = read_target(y, len(windows))
         count = values.shape[1]
         given = names or [None] * count
-        found = [
-            _match(grid.values, schema.numeric, windows.position, *pair) for pair in zip(values.T, given)
-        ]
+        found = [_match(grid.values, schema.numeric, windows.position, *pair) for pair in zip(values.T, given)]
         lines = [line for line in found if line]
         if len(lines) < count:
             names = names or (["y"] if count == 1 else [f"y{k}" for k in range(count)])

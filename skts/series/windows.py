@@ -117,13 +117,7 @@ class Windows:
                 lags = np.where(missing, mean[:, None], lags)
             known = cut(grid.known, grid.bounds, series, position, 1)[:, 0]
             numbers, codes = np.split(known, [len(self.schema.known)], 1)
-            parts = [
-                lags.reshape(len(lags), -1),
-                np.where(np.isnan(numbers), means[series, channels:], numbers),
-            ]
-            parts += [
-                one_hot(code, len(labels))
-                for code, (_, labels) in zip(codes.T, self.schema.known_categorical)
-            ]
+            parts = [lags.reshape(len(lags), -1), np.where(np.isnan(numbers), means[series, channels:], numbers)]
+            parts += [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
             table[rows] = np.hstack(parts)
         return table

@@ -54,9 +54,7 @@ class Loader:
     def __iter__(self) -> Iterator[Batch]:
         epoch = self.epoch + 1 if self.shuffle else 0
         if self.shuffle:
-            order = np.random.default_rng([self.seed, epoch]).choice(
-                len(self.examples), self.size, replace=False
-            )
+            order = np.random.default_rng([self.seed, epoch]).choice(len(self.examples), self.size, replace=False)
         else:
             order = np.linspace(0, len(self.examples) - 1, self.size).round().astype(np.int64)
         random = np.random.default_rng([self.seed, epoch, self.rank + 1])

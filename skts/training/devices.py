@@ -17,9 +17,7 @@ def resolve_device(name: str | torch.device, distributed: bool = False) -> torch
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     present = ["cpu"]
     if accelerator is not None:
-        present += [accelerator.type] + [
-            f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count())
-        ]
+        present += [accelerator.type] + [f"{accelerator.type}:{i}" for i in range(torch.accelerator.device_count())]
     name = present[min(1, len(present) - 1)] if name == "auto" else str(name)
     if name not in present:
         raise ValueError(
@@ -40,9 +38,7 @@ class RandomStream:
 
     def __init__(self, seed: int, device: torch.device | None = None) -> None:
         self.device = device if device is not None and device.type != "cpu" else None
-        self.states = [
-            torch.Generator(place).manual_seed(seed).get_state() for place in ("cpu", self.device) if place
-        ]
+        self.states = [torch.Generator(place).manual_seed(seed).get_state() for place in ("cpu", self.device) if place]
 
     def _swap(self) -> None:
         outer = [torch.get_rng_state()]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -53,15 +54,13 @@ def _column_windows(tape: Tape, column: int, series: np.ndarray, first: np.ndarr
 def _blocks(first: np.ndarray, span: int, pairs: list[int]) -> Iterator[tuple[slice, list[int]]]:
     """Groups of origins and channels whose stretch of the series is of a moderate size."""
     cuts = np.unique(np.append(np.searchsorted(first, np.arange(first[0], first[-1] + 1, BLOCK)), len(first)))
-    for start, stop in zip(cuts[:-1], cuts[1:]):
+    for start, stop in pairwise(cuts):
         width = max(1, BLOCK // int(first[stop - 1] - first[start] + span))
         for i in range(0, len(pairs), width):
             yield slice(start, stop), pairs[i : i + width]
 
 
-def _slide(
-    gram: SlidingGram, tape: Tape, channels: list[int], series: np.ndarray, first: np.ndarray
-) -> np.ndarray:
+def _slide(gram: SlidingGram, tape: Tape, channels: list[int], series: np.ndarray, first: np.ndarray) -> np.ndarray:
     """Add the windows that have no gap, and return which ``(channels, windows)`` those were."""
     span, bounds = gram.span, tape.bounds
     low, high = max(int(first[0]), 0), min(int(first[-1]) + span, len(tape.values))
@@ -113,16 +112,12 @@ def _collect(net: DLinear, problem: Problem, pairs: list[int], part: str, sums: 
     for rows, block in _blocks(first, gram.span, pairs):
         whole = np.zeros((len(block), rows.stop - rows.start), bool)
         if problem.continuous and net.normalize.method != "standard":
-            whole = _slide(
-                gram, problem.inputs, [problem.channels[i] for i in block], series[rows], first[rows]
-            )
+            whole = _slide(gram, problem.inputs, [problem.channels[i] for i in block], series[rows], first[rows])
         for i in np.flatnonzero(~whole.all(1)):
             rest = rows.start + np.flatnonzero(~whole[i])
             for some in np.array_split(rest, -(-len(rest) * gram.span * 4 // BLOCK)):
                 x = _column_windows(problem.inputs, problem.channels[block[i]], series[some], first[some])
-                y = _column_windows(
-                    problem.outputs, problem.columns[block[i]], series[some], horizon_at[some]
-                )
+                y = _column_windows(problem.outputs, problem.columns[block[i]], series[some], horizon_at[some])
                 observed = ~x.isnan()
                 z, loc, scale = net.normalize(x, None if observed.all() else observed)
                 usable = (observed.any(1) & ~y.isnan().all(1))[:, 0]
@@ -174,10 +169,7 @@ def solve_past(head: Forecaster, feed: Feed, problem: Problem) -> None:
             inputs = feed.take(some)[0]
             y = problem.outputs.cut(origins.series[some], problem.horizon_at[some])[0][..., problem.columns]
             design = past.features(inputs["x"], inputs.get("observed")).cpu().double()
-            sums.add(
-                torch.nn.functional.pad(design, (0, 1), value=1.0),
-                (y - head(**inputs)).flatten(1).cpu().double(),
-            )
+            sums.add(torch.nn.functional.pad(design, (0, 1), value=1.0), (y - head(**inputs)).flatten(1).cpu().double())
 
     head.past = None  # so that the head gives the backbone's part alone
     try:

@@ -33,9 +33,7 @@ class Encoding:
         """From the training windows and their ``own_grid``. The backbone may ``use`` "all" or "learnable" marks."""
         schema = windows.schema
         scaling = windows.scaling or Scaling.standard(grid.values, grid.bounds, grid.ids)
-        known = (
-            Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, None) if schema.known else None
-        )
+        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, None) if schema.known else None
         learnable = learnable_marks(schema.clock, schema.marks, int(grid.lengths.max()))
         marks = schema.marks if use == "all" else learnable if use or schema.known_columns else []
         return cls(schema, scaling, known, marks, [i for i, name in enumerate(marks) if name in learnable])
@@ -85,9 +83,7 @@ class Encoding:
         return loc, scale
 
 
-def window_marks(
-    windows: Windows, names: list[str], first: np.ndarray, length: int
-) -> tuple[np.ndarray, np.ndarray]:
+def window_marks(windows: Windows, names: list[str], first: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """One table of marks for all the windows, and each one's first row in it. Shared times appear once."""
     grid, clock = windows.grid, windows.schema.clock
     assert clock is not None
@@ -130,9 +126,7 @@ class Feed:
         self.known = self.marks = None
         if encoding.schema.known_columns:
             loc, scale = (np.tile(part, (grid.n_series, 1)) for part in encoding.known_statistics())
-            self.known = Tape(
-                encoding.known_values(windows), grid.bounds, (loc, scale), steps + ahead, device, **usage
-            )
+            self.known = Tape(encoding.known_values(windows), grid.bounds, (loc, scale), steps + ahead, device, **usage)
         if encoding.marks and len(windows):
             table, self.mark_rows = window_marks(windows, encoding.marks, self.first, steps + ahead)
             self.marks = to_device(table, device).to(dtype).unfold(0, steps + ahead, 1).mT

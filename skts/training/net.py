@@ -66,7 +66,8 @@ class Net(NeuralNet):
         self._initialize_virtual_params()
         self._initialize_module()
         self._initialize_history()
-        self.callbacks_, self.initialized_ = [], True
+        self.callbacks_: list[tuple[str, Any]] = []
+        self.initialized_ = True
         self.module_.eval()
         return self
 
@@ -88,14 +89,8 @@ class Net(NeuralNet):
         losses, predictions = [], []
         for start in range(0, total, size):
             part = slice(start, start + size)
-            inputs = (
-                batch.inputs if size == total else {key: value[part] for key, value in batch.inputs.items()}
-            )
-            reduced = (
-                torch.autocast(target.device.type, torch.bfloat16)
-                if self.precision == "bf16"
-                else nullcontext()
-            )
+            inputs = batch.inputs if size == total else {key: value[part] for key, value in batch.inputs.items()}
+            reduced = torch.autocast(target.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
             with self.stream_.active(), reduced:
                 prediction = (self.forward_[0] if training else self.module_)(**inputs).float()
             loss = self.criterion_(prediction, target[part], None if mask is None else mask[part])
@@ -118,9 +113,7 @@ class Net(NeuralNet):
     def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         step = super().train_step(batch, **fit_params)
         self.steps_ += 1
-        torch._foreach_lerp_(
-            self.averages_, self.values_, AVERAGED_SHARE / (self.steps_ + AVERAGED_SHARE - 1)
-        )
+        torch._foreach_lerp_(self.averages_, self.values_, AVERAGED_SHARE / (self.steps_ + AVERAGED_SHARE - 1))
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
@@ -160,9 +153,7 @@ class Net(NeuralNet):
     def _epoch(self, train: Loader, valid: Loader | None) -> None:
         datasets = {"dataset_train": train.examples, "dataset_valid": valid and valid.examples}
         train.epoch = len(self.history)
-        self.stream_ = RandomStream(
-            hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device)
-        )
+        self.stream_ = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
         self.notify("on_epoch_begin", **datasets)
         self.run_single_epoch(train, True, "train", self.train_step)
         if self.distributed:
@@ -189,9 +180,7 @@ class Net(NeuralNet):
         self.values_ = [weight.detach() for weight in self.weights_]
         self.averages_, self.latest_ = [value.clone() for value in self.values_], self.values_
         self.steps_ = max(0, resumed) * len(train)
-        self.forward_ = [
-            torch.compile(self.module_) if self.compile else self.module_
-        ]  # a list: not a new module
+        self.forward_ = [torch.compile(self.module_) if self.compile else self.module_]  # a list: not a new module
         if valid is not None and (resumed or self.pretrained):
             self.stream_ = RandomStream(self.seed, torch.device(self.device))
             self.module_.eval()
@@ -209,5 +198,5 @@ class Net(NeuralNet):
         if not torch.stack([value.isfinite().all() for value in self.values_]).all():
             raise ValueError(f"The weights became NaN with lr={self.lr}. Try a lower lr.")
         for name in ("weights_", "values_", "averages_", "latest_", "forward_", "stream_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return self

@@ -49,9 +49,7 @@ class Origins:
 def held_out(lengths: np.ndarray, fraction: float, horizon: int) -> np.ndarray:
     """How many of each series' latest steps validate: at least a horizon, or none if too few would be left."""
     held = np.maximum(np.round(fraction * lengths).astype(np.int64), horizon if fraction else 0)
-    return np.where(
-        (lengths - held >= 2 * horizon + 1) & (held <= max(fraction, 0.5) * lengths + 0.5), held, 0
-    )
+    return np.where((lengths - held >= 2 * horizon + 1) & (held <= max(fraction, 0.5) * lengths + 0.5), held, 0)
 
 
 def observed_within(values: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:

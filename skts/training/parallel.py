@@ -36,7 +36,5 @@ def average(tensors: list[Tensor]) -> None:
 def average_buffers(module: nn.Module) -> None:
     """Make running statistics, which each process gathers from its own windows, the same everywhere."""
     saved = module.state_dict()
-    if buffers := [
-        value for name, value in module.named_buffers() if name in saved and value.is_floating_point()
-    ]:
+    if buffers := [value for name, value in module.named_buffers() if name in saved and value.is_floating_point()]:
         average(buffers)

@@ -92,9 +92,7 @@ def solve(
     Returns ``v`` ``(features, outputs)``, the intercepts and ``alpha``.
     """
     size = 8 * (features + 1) ** 2
-    require_memory(
-        12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'."
-    )
+    require_memory(12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'.")
     root = torch.eye(features, dtype=torch.float64) if root is None else root
 
     def gather(part: str, tracked: list[int]) -> Sums:

@@ -34,9 +34,7 @@ class SlidingGram:
         padded = F.pad(z, (0, spare + span))
         leading = F.pad(z * starts, (0, spare)).view(-1, BLOCK)
         rows = F.pad(padded, (0, 2 * BLOCK - len(padded) % BLOCK)).view(-1, BLOCK)
-        products = torch.cat(
-            [leading.T @ rows[i : i + len(leading)] for i in range(-(-span // BLOCK) + 1)], 1
-        )
+        products = torch.cat([leading.T @ rows[i : i + len(leading)] for i in range(-(-span // BLOCK) + 1)], 1)
         self.steps[0] += products.as_strided((BLOCK, span), (products.shape[1] + 1, 1)).sum(0)
         self.sum_steps[0] += leading.sum()
         self.count += int(starts.count_nonzero())

@@ -55,23 +55,15 @@ class Tape:
         self.resident: Tensor | None = None
         room = torch.cuda.mem_get_info(device)[0] / 2 if device.type == "cuda" else memory_limit() / 4
         worthwhile = windows * length > 2 * len(values) and self.fallback is None
-        if (
-            worthwhile
-            and values.size * dtype.itemsize < room
-            and not (device.type == "cpu" and is_mapped(values))
-        ):
+        if worthwhile and values.size * dtype.itemsize < room and not (device.type == "cpu" and is_mapped(values)):
             self._load()
 
     def _load(self) -> None:
         pad, size = self.length, len(self.values)
-        tape = torch.full(
-            (self.values.shape[1], size + 2 * pad), torch.nan, dtype=self.dtype, device=self.device
-        )
+        tape = torch.full((self.values.shape[1], size + 2 * pad), torch.nan, dtype=self.dtype, device=self.device)
         gaps = np.zeros(size + 1, bool)
         for rows, series, sizes in blocks(self.values, self.bounds):
-            loc, scale = (
-                part[series].repeat(sizes if len(sizes) > 1 else 1, 0) for part in (self.loc, self.scale)
-            )
+            loc, scale = (part[series].repeat(sizes if len(sizes) > 1 else 1, 0) for part in (self.loc, self.scale))
             block = standardise(self.values[rows], loc, scale)
             if (missing := np.isnan(block)).any():
                 gaps[rows.start + 1 : rows.stop + 1] = missing.any(1)
@@ -88,12 +80,7 @@ class Tape:
                 own = own_statistics(*map(torch.from_numpy, (raw, loc, scale, self.fallback)))
                 loc, scale = own[0].numpy(), own[1].numpy()
             x = torch.from_numpy(standardise(raw, loc, scale)).to(self.dtype)
-            return (
-                x.to(self.device, non_blocking=self.device.type == "cuda"),
-                bool(np.isnan(raw).any()),
-                loc,
-                scale,
-            )
+            return (x.to(self.device, non_blocking=self.device.type == "cuda"), bool(np.isnan(raw).any()), loc, scale)
         x = self.resident[to_device(first + self.length, self.device)].mT
         low, high = self.bounds[series] - first, self.bounds[series + 1] - first
         if low.max() > 0 or high.min() < self.length:

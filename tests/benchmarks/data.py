@@ -35,7 +35,9 @@ def vic_electricity():
 
 def smd(machine):
     """Training rows, test rows and test labels."""
-    train, test = (np.loadtxt(ROOT / f"smd/{part}/machine-{machine}.txt.gz", delimiter=",") for part in ("train", "test"))
+    train, test = (
+        np.loadtxt(ROOT / f"smd/{part}/machine-{machine}.txt.gz", delimiter=",") for part in ("train", "test")
+    )
     return train, test, np.loadtxt(ROOT / f"smd/test_label/machine-{machine}.txt")
 
 

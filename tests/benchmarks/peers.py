@@ -39,11 +39,7 @@ def neuralforecast(family, seq_len, pred_len, channels, steps, ours):
     """A NeuralForecast with the sizes in ``ours``, the parameters of our estimator."""
     options = {"windows_batch_size": ours["batch_size"], "batch_size": channels}
     if family == "PatchTST":
-        options |= {
-            "hidden_size": ours["d_model"],
-            "linear_hidden_size": ours["d_ff"],
-            "n_heads": ours["n_heads"],
-        }
+        options |= {"hidden_size": ours["d_model"], "linear_hidden_size": ours["d_ff"], "n_heads": ours["n_heads"]}
         options |= {"encoder_layers": ours["e_layers"], "windows_batch_size": ours["batch_size"] * channels}
     elif family == "TimeMixer":
         options |= {name: ours[name] for name in ("d_model", "d_ff", "e_layers", "down_sampling_layers")}
@@ -58,3 +54,35 @@ def neuralforecast(family, seq_len, pred_len, channels, steps, ours):
         h=pred_len, input_size=seq_len, max_steps=steps, enable_checkpointing=False, **options, **QUIET
     )
     return NeuralForecast([model], freq=pd.offsets.Hour())
+
+
+def fit_pypots(family, task, ours, windows, labels):
+    """One epoch of PyPOTS's model, with the sizes in ``ours``."""
+    from pypots import classification, imputation
+
+    options = {"n_steps": windows.shape[1], "n_features": windows.shape[2], "epochs": 1, "batch_size": 32}
+    if family == "DLinear":
+        options |= {"moving_avg_window_size": ours["kernel_size"], "d_model": windows.shape[2]}
+    else:
+        options |= {
+            "n_layers": ours["e_layers"],
+            "d_model": ours["d_model"],
+            "d_ffn": ours["d_ff"],
+            "dropout": ours["dropout"],
+        }
+    if family == "TimesNet":
+        options |= {"top_k": ours["top_k"], "n_kernels": ours["num_kernels"]}
+    elif family == "TimeMixer":
+        options |= {"top_k": ours["top_k"], "channel_independence": True, "moving_avg": ours["kernel_size"]}
+        options |= {"downsampling_layers": ours["down_sampling_layers"], "downsampling_window": 2}
+    elif family == "Informer":
+        options |= {"n_heads": ours["n_heads"], "factor": ours["factor"]}
+    elif family == "PatchTST":
+        width = ours["d_model"] // ours["n_heads"]
+        options |= {"patch_size": ours["patch_len"], "patch_stride": ours["stride"], "n_heads": ours["n_heads"]}
+        options |= {"d_k": width, "d_v": width, "attn_dropout": ours["dropout"]}
+    if task == "Imputer":
+        getattr(imputation, family)(device="cpu", verbose=False, **options).fit({"X": windows})
+    else:
+        model = getattr(classification, family)(n_classes=len(set(labels)), device="cpu", verbose=False, **options)
+        model.fit({"X": windows, "y": labels})

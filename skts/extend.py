@@ -1,0 +1,23 @@
+"""What a new architecture is built from."""
+
+from .estimators.classifier import NeuralClassifier
+from .estimators.detector import NeuralDetector
+from .estimators.imputer import NeuralImputer
+from .estimators.regressor import NeuralRegressor
+from .nn import Backbone, Layout
+from .parameters import COUNT, POSITIVE, SHARE, one_of, parameter, parameters
+
+__all__ = [
+    "COUNT",
+    "POSITIVE",
+    "SHARE",
+    "Backbone",
+    "Layout",
+    "NeuralClassifier",
+    "NeuralDetector",
+    "NeuralImputer",
+    "NeuralRegressor",
+    "one_of",
+    "parameter",
+    "parameters",
+]

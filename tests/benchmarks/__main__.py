@@ -1,0 +1,28 @@
+"""Regenerate the named sections of docs/benchmarks.md, or all of them."""
+
+import argparse
+import importlib
+import warnings
+
+from .data import ROOT
+from .report import write
+
+SECTIONS = {
+    "speed": ["dlinear", "steps", "inference", "panel", "pypots"],
+    "accuracy": ["linear", "networks", "defaults", "best"],
+    "work": ["m4", "covariates", "intervals", "small", "imputation", "classification", "detection"],
+    "surface": ["calls", "memory"],
+}
+MODULES = {section: module for module, sections in SECTIONS.items() for section in sections}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(MODULES))
+    chosen = parser.parse_args().sections or list(MODULES)
+    if unknown := set(chosen) - set(MODULES):
+        parser.error(f"unknown sections {sorted(unknown)}")
+    if not ROOT.exists():
+        parser.exit(message=f"Skipped: there is no data at {ROOT}. Set SKTS_DATA.\n")
+    warnings.simplefilter("ignore")
+    for name in chosen:
+        write(name, *getattr(importlib.import_module(f".{MODULES[name]}", __package__), name)())

@@ -1,0 +1,90 @@
+"""Every snippet and example of the manual runs."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import skts
+
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if "```python" in path.read_text("utf-8")
+]
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_snippets(page):
+    """A page's snippets share their variables. A comment `# -> text` says what its line shows."""
+    names = {"__name__": "snippet"}
+    for snippet in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S):
+        checked = re.sub(r"(?m)^(\S.*?) +# -> (.*)$", lambda line: f"assert str({line[1]}) == {line[2]!r}", snippet)
+        exec(compile(checked, str(page), "exec"), names)
+    assert len(names) > 2
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(re.findall(r"\w+", (ROOT / "docs" / "api.md").read_text("utf-8")))
+    assert set(skts.__all__) <= listed
+
+
+@pytest.fixture
+def example(monkeypatch):
+    def run(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
+        return runpy.run_path(str(ROOT / "docs" / "examples" / f"{name}.py"), run_name="__main__")
+
+    return run
+
+
+def test_quickstart(example):
+    generated = example("quickstart")
+    assert Path("forecast.png").exists() and generated["ahead"].shape == (24, 3)
+    generated["df"][::-1].to_csv("newest_first.csv", index=False)
+    assert (example("quickstart", "newest_first.csv")["ahead"] - generated["ahead"]).abs().max().max() < 1e-6
+
+
+def test_day_ahead_load(example):
+    names = example("day_ahead_load")
+    blind = skts.backtest(names["blind"], names["df"][["load"]], start=len(names["train"]))
+    assert names["result"].metrics()["mae"] < 0.85 * blind.metrics()["mae"]
+
+
+def test_retail_panel(example):
+    names = example("retail_panel")
+    ahead = names["ahead"]["sold", 0.5]
+    uplift = (ahead / ahead.groupby("item").transform("mean")).groupby(
+        names["plan"].set_index(["item", "day"]).promotion
+    )
+    assert uplift.mean()[True] > 1.5 * uplift.mean()[False]
+
+
+def test_nightly_job(example):
+    example("nightly_job")
+    assert len(list(Path().glob("forecast-*.csv"))) == 3 and len(skts.load("nightly.skts")[-1].history_) == 5
+
+
+def test_impute(example):
+    names = example("impute")
+    errors = [(guess - names["whole"]).load.abs().mean() for guess in (names["filled"], names["gappy"].interpolate())]
+    assert errors[0] < errors[1]
+
+
+def test_classify(example):
+    names = example("classify")
+    assert names["model"].score(names["X_test"], names["y_test"]) > 0.85
+
+
+def test_detect(example):
+    blame = example("detect")["blame"]
+    assert blame["2025-01-15 03:00"] == "load" and len(blame["2025-01-24":"2025-01-26"]) > 65
