@@ -18,7 +18,7 @@ from skts.nn.decomposition import decompose, strongest_frequencies, through_tren
 from skts.nn.dlinear import DLinear
 from skts.nn.dropout import Dropout
 from skts.nn.informer import ProbSparse, decoder_input
-from skts.nn.normalization import InstanceNorm, bridge
+from skts.nn.normalization import Bridge, InstanceNorm
 
 from .registry import FAMILIES, Research, every_family, pipeline, small, waves
 
@@ -64,8 +64,8 @@ def test_dlinear_weights_and_gradients_match_decomposing_the_window(steps, width
 
 def test_bridge():
     x = torch.tensor([np.nan, 2, np.nan, np.nan, 8, np.nan]).view(1, 6, 1)
-    assert_allclose(bridge(x, ~x.isnan(), 1).ravel(), [2, 2, 4, 6, 8, 8], rtol=1e-6)
-    assert_allclose(bridge(x, ~x.isnan(), 0.5).ravel()[[0, 1, 4, 5]], [1, 2, 8, 4], rtol=1e-6)
+    assert_allclose(Bridge(~x.isnan(), 1, x.dtype)(x).ravel(), [2, 2, 4, 6, 8, 8], rtol=1e-6)
+    assert_allclose(Bridge(~x.isnan(), 0.5, x.dtype)(x).ravel()[[0, 1, 4, 5]], [1, 2, 8, 4], rtol=1e-6)
 
 
 def test_dropout_masks_are_fresh_and_unbiased():

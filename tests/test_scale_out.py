@@ -53,7 +53,8 @@ def threads(estimator, X, y=None):
 
 def test_n_jobs_does_not_oversubscribe():
     code = """
-        from tests.test_scale_out import *
+        from sklearn.model_selection import GridSearchCV
+        from tests.test_scale_out import pipeline, threads, waves
         search = GridSearchCV(pipeline(), {"m__kernel_size": [3, 5]}, cv=2, scoring=threads, n_jobs=2)
         print(search.fit(waves()).cv_results_["mean_test_score"].max())
     """

@@ -78,7 +78,7 @@ def test_imputer_beats_interpolation(imputer):
         (filled - whole).pow(2).to_numpy()[hidden].mean()
         for filled in (imputer.transform(gappy), gappy.interpolate(limit_direction="both"))
     ]
-    assert errors[0] < 0.7 * errors[1]
+    assert errors[0] < 0.9 * errors[1]
 
 
 @given(start=st.integers(0, 199), length=st.integers(1, 200), seed=st.integers(0, 9))

@@ -33,6 +33,7 @@ from ..training.losses import Loss
 from ..training.net import Net
 from .inputs import WINDOWIZER_ADVICE
 
+PERSISTENCE = 0.95  # of an observed value into a gap, per step
 LIVE_ACTIVATIONS = 12  # as large as the largest, kept for the backward pass
 
 
@@ -97,7 +98,6 @@ class NeuralEstimator(BaseEstimator):
 
     _backbone: ClassVar[Any]  # the family's subclass of Backbone
     _head: ClassVar[Callable[..., Head]]
-    _persistence: ClassVar[float] = 0.95
 
     def _uses_marks(self) -> str | None:
         """Which calendar marks the backbone reads: "all", the "learnable" ones, or None."""
@@ -164,7 +164,7 @@ class NeuralEstimator(BaseEstimator):
         """A new network for ``steps`` (seq_len, pred_len), or in a warm start a copy of the fitted one."""
         channels, marks = windows.grid.values.shape[1], len(self.encoding_.marks)
         normalization = windows.normalization or self._normalization()
-        layout = Layout(int(steps[0]), int(steps[1]), channels, marks, normalization, self._persistence)
+        layout = Layout(int(steps[0]), int(steps[1]), channels, marks, normalization, PERSISTENCE)
         names = [p.name for p in inspect.signature(self._backbone).parameters.values() if p.kind is p.KEYWORD_ONLY]
         known = self.encoding_.effects()
         blueprint: dict[str, Any] = {

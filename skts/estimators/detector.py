@@ -22,6 +22,7 @@ FOLDS = 4  # passes over a ready-made window, each hiding every fourth step
 MOST_CALIBRATION_WINDOWS = 20_000
 SHRINKAGE = 0.1  # of the channels' correlations, towards none
 TAIL = 10.0  # degrees of freedom of the Student t by which deviations are scored
+RANGE_MARGIN = 0.25  # standardised units beyond the training range that count as one deviation
 SMALLEST_ERROR = 1e-2  # in standardised units
 
 
@@ -127,17 +128,19 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         spread = np.where(covariance.diagonal() > 0, covariance.diagonal(), SMALLEST_ERROR**2)
         variances, axes = np.linalg.eigh((1 - SHRINKAGE) * covariance + SHRINKAGE * np.diag(spread))
         self.whitening_ = axes / np.sqrt(variances) @ axes.T
+        self.low_, self.high_ = np.fmin.reduce(values, (0, 1)), np.fmax.reduce(values, (0, 1))
         scores = -self._combine(values, errors, blind).mean(1)[seen.any((1, 2))]
         self.offset_ = float(np.percentile(scores, 100 * self.contamination))
 
     def _combine(self, values: np.ndarray, errors: np.ndarray, blind: np.ndarray) -> np.ndarray:
-        """How abnormal each channel is: its error, and its distance from the training data.
+        """How abnormal each channel is: its error, its distance from the training data, and how far past their range.
 
-        The distance keeps a level shift abnormal after the network, which follows the window, has adapted.
+        The last two keep a level shift abnormal after the network, which follows the window, has adapted.
         """
         distance = np.nan_to_num(values - self.centre_) @ self.whitening_
         error = errors / np.sqrt(self.error_variance_ + blind * self.blind_variance_)
-        return np.nan_to_num(_surprise(error) + _surprise(distance)).mean(1)
+        beyond = np.nan_to_num(np.maximum(values - self.high_, self.low_ - values).clip(min=0)) / RANGE_MARGIN
+        return np.nan_to_num(_surprise(error) + _surprise(distance) + _surprise(beyond)).mean(1)
 
     def _channel_scores(self, X: Any) -> np.ndarray:
         self._fitted()

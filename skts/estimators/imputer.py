@@ -69,18 +69,16 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
     time_col: Hashable = parameter(None, "column label", "The column of times, as in Windowizer.", str, int, None)
     id_col: Hashable = parameter(None, "column label", "The column of series ids, as in Windowizer.", str, int, None)
 
-    _persistence = 1.0
-
     def _hidden(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
         """Points at a rate that varies by window, and blocks in single channels and in all at once."""
         batch, steps, channels = shape
-        hidden = random.random(shape, np.float32) < random.uniform(0.02, 0.5, (batch, 1, 1))
-        time = np.arange(steps)[:, None]
+        hidden = random.random((batch, channels, steps), np.float32) < random.uniform(0.02, 0.5, (batch, 1, 1))
+        time = np.arange(steps)
         for width in (1, channels):
-            length = random.integers(1, max(1, steps // 3), (batch, 1, width), endpoint=True)
+            length = random.integers(1, max(1, steps // 3), (batch, width, 1), endpoint=True)
             start = random.integers(0, steps - length, endpoint=True)
             hidden |= (time >= start) & (time < start + length * (random.random(length.shape) < 0.15))
-        return hidden
+        return hidden.mT
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed values of ``X``, whose rows are time steps. ``y`` is ignored."""

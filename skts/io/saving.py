@@ -37,6 +37,7 @@ STATE_TYPES = {
     "numpy.dtype",
     "pandas.DateOffset",
     "sklearn.utils._bunch.Bunch",
+    "torch.device",
 }
 # What these modules define only computes: scorers, splitters, optimisers, frequencies and losses.
 HARMLESS_MODULES = (

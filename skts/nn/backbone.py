@@ -73,4 +73,5 @@ class Backbone(nn.Module):
     def forward(self, x: Tensor, observed: Tensor | None = None, marks: Tensor | None = None) -> Tensor:
         """:meth:`predict` between the instance normalisation and its inverse."""
         z, loc, scale = self.normalize(x, observed)
-        return torch.addcmul(loc, self.predict(z, marks), scale)
+        out = self.predict(z, marks)
+        return torch.addcmul(loc, out, scale) if self.layout.normalization == "standard" else out + loc

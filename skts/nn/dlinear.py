@@ -17,7 +17,7 @@ class _Combine(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, seasonal: Tensor, trend: Tensor, width: int) -> Tensor:
         ctx.width = width
-        return seasonal + through_trend(trend - seasonal, width)
+        return through_trend(trend - seasonal, width).add_(seasonal)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]

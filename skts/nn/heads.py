@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from .backbone import Backbone, Layout
 from .covariates import HIDDEN, KnownEffects, PastEffects
 from .dropout import Dropout
-from .normalization import InstanceNorm, bridge
+from .normalization import Bridge, InstanceNorm
 
 Builder = Callable[[Layout], Backbone]
 
@@ -141,10 +141,12 @@ class Reconstructor(Head):
         self.share = nn.Parameter(torch.zeros(layout.channels, layout.channels))
 
     def forward(self, x: Tensor, observed: Tensor, marks: Tensor | None = None, known: Tensor | None = None) -> Tensor:
-        effect = 0.0 if self.effects is None else self.effects(known, marks)[0]
-        x = x - effect
-        shape = self.backbone(x, observed, marks) * (10 * self.gain)
-        rest = bridge(x - shape, observed, 1.0)
-        around = (torch.cat([rest[:, :1], rest[:, :-1]], 1) + torch.cat([rest[:, 1:], rest[:, -1:]], 1)) / 2
-        surprise = torch.where(observed, rest - around, 0.0)
-        return shape + rest + F.linear(surprise, 10 * self.share) + effect
+        effect = None if self.effects is None else self.effects(known, marks)[0]
+        x, interpolate = x if effect is None else x - effect, Bridge(observed, 1.0, x.dtype)
+        # Gains and shares are stored a tenth of their size, so that they learn at the backbone's rate.
+        shape = self.backbone(interpolate(x), None, marks) * (10 * self.gain)
+        rest = interpolate(x - shape)
+        change = F.pad(rest.mT.diff(), (1, 1))
+        surprise = change.diff() * observed.mT
+        out = shape + rest + ((-5 * self.share) @ surprise).mT
+        return out if effect is None else out + effect

@@ -4,35 +4,41 @@ import math
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 EPSILON = 1e-5
 
 
-def bridge(x: Tensor, observed: Tensor, persistence: float) -> Tensor:
-    """Fill the unobserved steps of ``(batch, time, channels)`` from their observed neighbours.
+class Bridge:
+    """Fills the unobserved steps of ``(batch, time, channels)`` from their observed neighbours.
 
-    The fill is the expectation of a zero-mean AR(1) process with coefficient ``persistence``: zero at 0,
-    nearly straight across short gaps and fading to zero in long ones, and linear interpolation at 1.
+    The fill is the expectation of a zero-mean AR(1) process with coefficient ``persistence``: nearly straight
+    across short gaps and fading to zero in long ones, and linear interpolation at 1.
     """
-    x = torch.where(observed, x, 0.0)
-    if persistence == 0:
-        return x
-    steps = x.shape[1]
-    position = torch.arange(steps, device=x.device).view(1, -1, 1).expand_as(x)
-    # Slot r of `table` is the position of the r-th observed step; unobserved steps land in a spare slot.
-    rank = observed.long().cumsum(1)
-    table = torch.full_like(torch.cat([rank, rank[:, :1], rank[:, :1], rank[:, :1]], 1), -1)
-    table = table.scatter(1, torch.where(observed, rank, steps + 2), position)
-    before, after = table.gather(1, rank), table.gather(1, rank + 1)
-    since, until = (position - before).to(x.dtype), (after - position).to(x.dtype)
-    if persistence == 1:
-        share = torch.where(before < 0, 1.0, torch.where(after < 0, 0.0, since / (since + until).clamp(min=1)))
-        left, right = 1 - share, share
-    else:
-        a = torch.where(before < 0, 0.0, (since * math.log(persistence)).exp())
-        b = torch.where(after < 0, 0.0, (until.clamp(min=1) * math.log(persistence)).exp())
-        left, right = a * (1 - b * b) / (1 - (a * b) ** 2), b * (1 - a * a) / (1 - (a * b) ** 2)
-    return left * x.gather(1, before.clamp(min=0)) + right * x.gather(1, after.clamp(min=0))
+
+    def __init__(self, observed: Tensor, persistence: float, dtype: torch.dtype) -> None:
+        self.observed = observed = observed.mT.contiguous()
+        steps = observed.shape[2]
+        position = torch.arange(steps, device=observed.device)
+        # Slot r of `table` is the position of the r-th observed step; unobserved steps land in slot 0.
+        seen = observed.long()
+        rank = seen.cumsum(2)
+        table = torch.zeros_like(F.pad(rank, (0, 2))).scatter(2, rank * seen, position * seen)
+        self.before, self.after = table.gather(2, rank), table[..., 1:].gather(2, rank)
+        time, count = position.to(dtype), rank.to(dtype)
+        has_before, has_after = count.clamp(max=1), (count[..., -1:] - count).clamp(max=1)
+        since, until = time - self.before.to(dtype), (self.after.to(dtype) - time).clamp(min=1)
+        if persistence == 1:
+            self.right = torch.lerp(1 - has_before, since / (since + until), has_before * has_after)
+            self.left = 1 - self.right
+        else:
+            a, b = has_before * (since * math.log(persistence)).exp(), has_after * (until * math.log(persistence)).exp()
+            both = 1 - (a * b).square()
+            self.left, self.right = a * (1 - b * b) / both, b * (1 - a * a) / both
+
+    def __call__(self, x: Tensor) -> Tensor:
+        x = torch.where(self.observed, x.mT, 0.0)
+        return torch.addcmul(self.left * x.gather(2, self.before), self.right, x.gather(2, self.after)).mT
 
 
 def observed_mean(x: Tensor, observed: Tensor | None) -> Tensor:
@@ -72,7 +78,7 @@ class InstanceNorm(nn.Module):
         scale = torch.ones_like(loc)
         z = x - loc
         if observed is not None:
-            z = bridge(z, observed, self.persistence)
+            z = Bridge(observed, self.persistence, z.dtype)(z) if self.persistence else torch.where(observed, z, 0.0)
         if self.method == "standard":
             scale = (observed_mean(z.detach().square(), observed) + EPSILON).sqrt()
             return z / scale, loc, scale

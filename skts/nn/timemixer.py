@@ -59,12 +59,15 @@ class Seasonal(nn.Module):
 
 
 class MixingBlock(nn.Module):
-    """Mix seasonal parts from fine to coarse, and trends from coarse to fine."""
+    """Mix seasonal parts from fine to coarse, and trends from coarse to fine.
 
-    def __init__(self, lengths: list[int], d_model: int, d_ff: int, independent: bool) -> None:
+    Without ``coarse_too`` it gives the finest scale alone, which is all that tasks other than forecasting read.
+    """
+
+    def __init__(self, lengths: list[int], d_model: int, d_ff: int, independent: bool, coarse_too: bool) -> None:
         super().__init__()
-        self.independent = independent
-        self.down = nn.ModuleList(_along_time(fine, coarse) for fine, coarse in pairwise(lengths))
+        self.independent, self.coarse_too = independent, coarse_too
+        self.down = nn.ModuleList(_along_time(fine, coarse) for fine, coarse in pairwise(lengths) if coarse_too)
         self.up = nn.ModuleList(_along_time(coarse, fine) for fine, coarse in pairwise(lengths))
         self.expand, self.contract = FeatureLinear(d_model, d_ff), FeatureLinear(d_ff, d_model)
 
@@ -72,19 +75,20 @@ class MixingBlock(nn.Module):
         return self.contract(F.gelu(self.expand(x)))
 
     def _mix(self, scales: list[Tensor], seasonal: nn.ModuleList) -> list[Tensor]:
-        finest = scales[0]
-        seasons = [part(x) for part, x in zip(seasonal[1:], scales[1:])]
+        finest, downs = scales[0], list(self.down)
+        seasons = [part(x) for part, x in zip(list(seasonal)[1:], scales[1:])]
         trends = [x - season for x, season in zip(scales[1:], seasons)]
         if self.independent:
             # Nothing is added to the finest seasonal part, so it and its trend sum to the input again.
-            passed = [seasonal[0].into(finest, down) for down in self.down[:1]]  # type: ignore[operator]
+            passed = [seasonal[0].into(finest, down) for down in downs[:1]]  # type: ignore[operator]
         else:
             season = seasonal[0](finest)
             season, trend = self._cross(season), self._cross(finest - season)
-            finest, passed = season + trend, [down(season) for down in self.down[:1]]
+            finest, passed = season + trend, [down(season) for down in downs[:1]]
             seasons, trends = list(map(self._cross, seasons)), list(map(self._cross, trends))
+        seasons = seasons if self.coarse_too else []
         for i in range(len(seasons)):
-            seasons[i] = seasons[i] + (self.down[i](seasons[i - 1]) if i else passed[0])
+            seasons[i] = seasons[i] + (downs[i](seasons[i - 1]) if i else passed[0])
         for i in reversed(range(len(trends) - 1)):
             trends[i] = trends[i] + self.up[i + 1](trends[i + 1])
         return [finest + self.up[0](trends[0]) if trends else finest, *map(torch.add, seasons, trends)]
@@ -92,6 +96,7 @@ class MixingBlock(nn.Module):
     def forward(self, scales: list[Tensor], seasonal: nn.ModuleList, project: Tensor | None = None) -> list[Tensor]:
         """The mixed scales, times ``project`` along features if it is given."""
         mixed = self._mix(scales, seasonal)
+        scales = scales[: len(mixed)]
         if not self.independent:
             return mixed if project is None else [_along_features(project, x) for x in mixed]
         weight: Tensor = self.contract.weight
@@ -135,7 +140,10 @@ class TimeMixer(Backbone):
         width = 1 if self.independent else channels
         self.embed, self.dropout = StepEmbedding.initial_weight(width, self.marks, d_model), Dropout(dropout)
         self.seasonal = nn.ModuleList(Seasonal(steps, decomp_method, kernel_size, top_k) for steps in lengths)
-        self.blocks = nn.ModuleList(MixingBlock(lengths, d_model, d_ff, self.independent) for _ in range(e_layers))
+        self.blocks = nn.ModuleList(
+            MixingBlock(lengths, d_model, d_ff, self.independent, layout.pred_len > 0 or depth < e_layers)
+            for depth in range(1, e_layers + 1)
+        )
         self.project = output_layer(d_model, width)
         ahead = lengths if layout.pred_len else []
         self.heads = nn.ModuleList(nn.Linear(steps, layout.pred_len) for steps in ahead)

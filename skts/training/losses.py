@@ -23,6 +23,7 @@ class Loss(nn.Module):
     def __init__(self, loss: Any = "mse", weight: Tensor | None = None) -> None:
         super().__init__()
         self.loss = LOSSES[loss] if isinstance(loss, str) else loss() if isinstance(loss, type) else loss
+        self.elementwise = loss in ("mse", "mae", "huber")
         self.register_buffer("weight", weight, persistent=False)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -31,5 +32,7 @@ class Loss(nn.Module):
             return (F.cross_entropy(prediction, target, reduction="none") * self.weight[target]).mean()
         if mask is not None:
             prediction, target = torch.where(mask, prediction, 0.0), torch.where(mask, target, 0.0)
+        if self.elementwise and not prediction.is_contiguous():  # in memory order, these kernels need no copies
+            prediction, target = prediction.mT, target.mT
         loss = self.loss(prediction, target)
         return loss.mean() if loss.ndim else loss

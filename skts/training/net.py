@@ -81,7 +81,8 @@ class Net(NeuralNet):
 
     def _run(self, batch: Batch, training: bool) -> dict[str, Tensor]:
         """The loss of a batch, and in training its gradient, in parts that fit the processor's cache."""
-        target, mask = batch.target if isinstance(batch.target, tuple) else (batch.target, None)
+        wanted = batch.target if isinstance(batch.target, tuple) else (batch.target,)
+        target, mask = wanted[0], wanted[-1] if len(wanted) > 1 else None
         total = size = len(target)
         if target.is_cpu and not self.compile and (self.module_.backbone.separable or not training):
             size = math.ceil(total / math.ceil(total * self.module_.footprint / CACHE_FOOTPRINT))
@@ -93,7 +94,7 @@ class Net(NeuralNet):
             reduced = torch.autocast(target.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
             with self.stream_.active(), reduced:
                 prediction = (self.forward_[0] if training else self.module_)(**inputs).float()
-            loss = self.criterion_(prediction, target[part], None if mask is None else mask[part])
+            loss = self.criterion_(prediction, *(wanted if size == total else (each[part] for each in wanted)))
             if size < total or mask is not None:
                 loss = loss * (len(prediction) / total / counted)
             if training:
@@ -109,6 +110,10 @@ class Net(NeuralNet):
         if self.distributed:
             parallel.average([weight.grad for weight in self.weights_ if weight.grad is not None])
         return step
+
+    def _zero_grad_optimizer(self, set_to_none: bool = True) -> None:
+        for weight in self.weights_:  # the optimiser's own method spends longer on its profiling hooks
+            weight.grad = None
 
     def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         step = super().train_step(batch, **fit_params)

@@ -73,7 +73,7 @@ class Tape:
 
     def cut(self, series: np.ndarray, first: np.ndarray) -> tuple[Tensor, bool, np.ndarray, np.ndarray]:
         """``(windows, length, channels)`` with NaN, whether it has any, and each window's loc and scale."""
-        loc, scale = self.loc[series][:, None], self.scale[series][:, None]
+        loc, scale = self.loc.take(series, 0)[:, None], self.scale.take(series, 0)[:, None]
         if self.resident is None:
             raw = cut(self.values, self.bounds, series, first, self.length)
             if self.fallback is not None and not scale.all():
@@ -81,9 +81,10 @@ class Tape:
                 loc, scale = own[0].numpy(), own[1].numpy()
             x = torch.from_numpy(standardise(raw, loc, scale)).to(self.dtype)
             return (x.to(self.device, non_blocking=self.device.type == "cuda"), bool(np.isnan(raw).any()), loc, scale)
-        x = self.resident[to_device(first + self.length, self.device)].mT
-        low, high = self.bounds[series] - first, self.bounds[series + 1] - first
-        if low.max() > 0 or high.min() < self.length:
+        index = to_device(first + self.length, self.device)
+        x = (self.resident.index_select(0, index) if len(index) <= 64 else self.resident[index]).mT  # the faster
+        low, high = self.bounds[series] - first, self.bounds[1:][series] - first
+        if np.count_nonzero((low > 0) | (high < self.length)):
             steps = np.arange(self.length)
             outside = (steps < low[:, None]) | (steps >= high[:, None])
             return x.masked_fill(to_device(outside[..., None], self.device), torch.nan), True, loc, scale

@@ -9,7 +9,7 @@ from .report import write
 
 SECTIONS = {
     "speed": ["dlinear", "steps", "inference", "panel", "pypots"],
-    "accuracy": ["linear", "networks", "defaults", "best"],
+    "accuracy": ["linear", "networks", "best"],
     "work": ["m4", "covariates", "intervals", "small", "imputation", "classification", "detection"],
     "surface": ["calls", "memory"],
 }

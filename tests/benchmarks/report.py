@@ -8,8 +8,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
+from joblib import Parallel, delayed
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
+
+
+def each(function, items):
+    """The results in order, a process for each core."""
+    return Parallel(n_jobs=-1, return_as="generator")(delayed(function)(item) for item in items)
 
 
 def seconds(work):

@@ -112,10 +112,9 @@ def inference():
             ours, theirs = (fit() for fit in fitted_pair(family, frame[:train], 3))
             times = race(partial(skts.forecast, ours, frame), partial(theirs.predict, long), 9)
             yield ratio_row(f"{family} `forecast`", *times, 3, "neuralforecast")
-            theirs.models[0].max_steps = 0
             times = (
                 seconds(lambda ours=ours: skts.backtest(ours, frame, start=test, stride=1).metrics()),
-                seconds(partial(theirs.cross_validation, long, n_windows=256, step_size=1, refit=False)),
+                seconds(partial(theirs.cross_validation, long, n_windows=256, step_size=1, use_fitted=True)),
             )
             yield ratio_row(f"{family} `backtest`, 256 origins", *times, 2, "neuralforecast")
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import torch
-from joblib import Parallel, delayed
 from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.metrics import average_precision_score
@@ -14,7 +13,7 @@ import skts
 
 from ..registry import FAMILIES
 from . import data
-from .report import verdict
+from .report import each, verdict
 
 # Each epoch of TimesNet costs as much as several of any other family's.
 BRIEF = {family: {"epoch_size": 4096, "max_epochs": 3 if family == "TimesNet" else 8} for family in FAMILIES}
@@ -22,11 +21,6 @@ BRIEF = {family: {"epoch_size": 4096, "max_epochs": 3 if family == "TimesNet" el
 
 def model(family, task, **params):
     return getattr(skts, family + task)(random_state=0, **params)
-
-
-def each(function, items):
-    """The results in order, a process for each core."""
-    return Parallel(n_jobs=-1, return_as="generator")(delayed(function)(item) for item in items)
 
 
 def smape(actual, predicted):
