@@ -113,14 +113,13 @@ class NeuralEstimator(BaseEstimator):
 
     @contextmanager
     def _fitting(self) -> Iterator[int]:
-        """Check the parameters and give the seed. A fit that fails leaves the estimator as it was."""
+        """Check the parameters and give the seed. A failed fit leaves no model; a failed warm start, the old one."""
+        if not self.warm_start:
+            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
+                delattr(self, name)
         self._validate_params()
         resolve_device(self.device)
         before = dict(vars(self))
-        if not self.warm_start:
-            for name in before:
-                if name.endswith("_") and not name.startswith("_"):
-                    delattr(self, name)
         state = self.random_state
         seed = secrets.randbits(31) if state is None else int(check_random_state(state).randint(2**31 - 1))
         try:

@@ -22,6 +22,7 @@ FOLDS = 4  # passes over a ready-made window, each hiding every fourth step
 MOST_CALIBRATION_WINDOWS = 20_000
 SHRINKAGE = 0.1  # of the channels' correlations, towards none
 TAIL = 10.0  # degrees of freedom of the Student t by which deviations are scored
+ERROR_WEIGHT = 0.3  # one-step errors have far heavier tails than levels; chosen on anomalies injected into normal data
 RANGE_MARGIN = 0.25  # standardised units beyond the training range that count as one deviation
 SMALLEST_ERROR = 1e-2  # in standardised units
 
@@ -140,7 +141,7 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         distance = np.nan_to_num(values - self.centre_) @ self.whitening_
         error = errors / np.sqrt(self.error_variance_ + blind * self.blind_variance_)
         beyond = np.nan_to_num(np.maximum(values - self.high_, self.low_ - values).clip(min=0)) / RANGE_MARGIN
-        return np.nan_to_num(_surprise(error) + _surprise(distance) + _surprise(beyond)).mean(1)
+        return np.nan_to_num(ERROR_WEIGHT * _surprise(error) + _surprise(distance) + _surprise(beyond)).mean(1)
 
     def _channel_scores(self, X: Any) -> np.ndarray:
         self._fitted()

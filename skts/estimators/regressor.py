@@ -14,8 +14,8 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 from ..limits import require_memory
 from ..nn.heads import Forecaster
 from ..parameters import COUNT, parameter, parameters
+from ..series.grid import Grid, find_ids, ranges
 from ..series.statistics import Scaling, value_range
-from ..series.table import read_target
 from ..series.targets import Targets
 from ..series.windows import Windows
 from ..training.batches import Batch, Examples
@@ -151,11 +151,25 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             )
         origins = origins.trainable()
         self.targets_: Targets = targets
-        # Before a warm start, the weights may have been fitted to the rows that now validate.
-        self.pred_len_, self.held_out_ = (horizon, held * (origins.valid.any() and not self.__sklearn_is_fitted__()))
+        self.pred_len_ = horizon
+        self._record_span(grid, end, held * origins.valid.any())
         outputs = self._tape(values, grid.bounds, statistics, horizon)
         paired = channels or list(range(len(columns)))
         return windows, Problem(inputs, outputs, paired, columns, origins, origins.position, values is grid.values)
+
+    def _record_span(self, grid: Grid, end: np.ndarray, held: np.ndarray) -> None:
+        """Keep the step at which each series' training ends, and how many steps before that only validated."""
+        ids, until = grid.ids, grid.steps(np.arange(grid.n_series), end)
+        if self.__sklearn_is_fitted__():  # earlier fits count too, and may have used the rows that now validate
+            match = find_ids(self.trained_ids_, ids, 1)
+            earlier = self.trained_until_.copy()
+            earlier[match[match >= 0]] = np.maximum(earlier[match], until)[match >= 0]
+            until = np.append(earlier, until[match < 0])
+            ids = None if ids is None or self.trained_ids_ is None else np.append(self.trained_ids_, ids[match < 0])
+            held = np.zeros_like(until)
+        self.trained_ids_: np.ndarray | None = ids
+        self.trained_until_: np.ndarray = until
+        self.held_out_ = held
 
     def _pose_samples(self, X: Any, y: Any) -> tuple[Windows, Problem]:
         samples = read_samples(self, X, reset=not self.__sklearn_is_fitted__())
@@ -277,12 +291,16 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
 
     def score(self, X: Any, y: Any = None) -> float:
         """R² of :meth:`predict` over the observed targets, averaged over them. ``y`` defaults to the series."""
-        predicted = self.predict(X)
-        if y is None and isinstance(X, Windows):
-            actual = self.targets_.from_channels(X.grid.values[X.position])
+        if isinstance(X, Windows):
+            self._accept(X)
+            on_grid = self.targets_.on_grid(X, None if y is None else self.targets_.read(y, X))
+            if X.schema.fill_absent is not None and X.whole is None:  # steps without a row count too
+                first, end = X.spans()
+                X = X.at(np.arange(len(first)).repeat(end - first), ranges(first, end - first))
+            predicted, actual = self.predict(X), on_grid[X.position]
         else:
+            predicted, actual = self.predict(X), np.asarray(y, np.float64)
             require_target(self, y)
-            actual = read_target(y, len(X))[0] if isinstance(X, Windows) else np.asarray(y, np.float64)
         if actual.size != predicted.size:
             raise ValueError(f"y has shape {actual.shape} and the predictions {predicted.shape}. Pass the y of fit.")
         actual, predicted = actual.reshape(len(predicted), -1), predicted.reshape(len(predicted), -1)

@@ -10,12 +10,12 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ..estimators.imputer import NeuralImputer
 from ..series.grid import cut, ranges
+from ..series.stamps import localize
 from .binding import Binding, Request, fit_clone
 from .conformal import Calibration, read_levels
-from .metrics import ErrorSums
+from .metrics import ErrorSums, chunks_of
 from .result import BacktestResult, Chunk
 
-CHUNK = 1 << 18  # forecast values
 UPDATES = 50  # of the quantiles, at most, between two fits
 
 
@@ -64,9 +64,12 @@ def _rounds(
     every = np.arange(len(base))
     first = _moment(binding, binding.stamps(windows, every, binding.main.first + base).min() if numbered else start)
     last = _moment(binding, binding.times.max())
-    offsets = _offsets(
-        binding, pd.date_range(first, last.tz_convert(first.tz) if first.tz else last, freq=to_offset(stride))
-    )
+    offset, last = to_offset(stride), last.tz_convert(first.tz) if first.tz else last
+    if isinstance(offset, pd.offsets.Tick):
+        moments = pd.date_range(first, last, freq=offset)
+    else:
+        moments = localize(pd.date_range(first.tz_localize(None), last.tz_localize(None), freq=offset), first.tz)
+    offsets = _offsets(binding, moments)
     usable = (offsets >= np.maximum(base, lowest)) & (offsets <= lengths - steps)
     usable[1:] &= offsets[1:] > offsets[:-1]
     rounds, series = np.nonzero(usable)
@@ -80,13 +83,24 @@ def _refuse_leaks(binding: Binding, series: np.ndarray, offset: np.ndarray, refi
                 "An imputer before the Windowizer fills each gap from both sides, which leaks the future into a "
                 "backtest. Remove it: skts regressors handle gaps themselves."
             )
-        trained = leaf.trained()
-        if not refit and (inside := offset < trained[series]).any():
-            which = series[[inside.argmax()]]
-            end = binding.stamps(binding.main.windows, which, binding.main.first[which] + trained[which] - 1)[0]
+    trained = binding.trained()
+    if not refit and (inside := offset < trained[series]).any():
+        which = series[[inside.argmax()]]
+        end = binding.stamps(binding.main.windows, which, binding.main.first[which] + trained[which] - 1)[0]
+        raise ValueError(
+            f"The backtest starts inside the training span, which ends at {end}. Start after that, fit on "
+            "earlier rows only, or pass refit."
+        )
+
+
+def _require_one_start(binding: Binding, base: np.ndarray) -> None:
+    """Refits and quantiles pool the series, so one series' past must not be another's future."""
+    if binding.clock is not None and binding.clock.kind != "number":
+        steps = binding.main.windows.grid.steps(np.arange(len(base)), binding.main.first + base)
+        if np.ptp(steps):
             raise ValueError(
-                f"The backtest starts inside the training span, which ends at {end}. Start after that, fit on "
-                "earlier rows only, or pass refit."
+                "That row number is a different time in different series, so refit and quantiles would learn "
+                "from later times. Give start as a time."
             )
 
 
@@ -147,6 +161,8 @@ def backtest(
     if not len(rounds):
         raise ValueError(f"No origin from start={start!r} has {horizon} steps after it and a row before. Move start.")
     _refuse_leaks(binding, series, offset, bool(refit))
+    if (refit or levels is not None) and isinstance(start, int | np.integer):
+        _require_one_start(binding, base)
     binding.warn_if_blind(series, offset)
     elapsed = offset - base[series]
 
@@ -173,12 +189,11 @@ def backtest(
                     shifts = calibration.offsets(int((offset[block] - calibration.base[series[block]]).min()))
                 block = block[np.argsort(series[block], kind="stable")]
                 forecasts = own.root.forecaster(Request(series[block], offset[block], horizon))
-                size = max(1, CHUNK // (horizon * len(own.names)))
-                for part in (slice(i, i + size) for i in range(0, len(block), size)):
+                for part in chunks_of(len(block), horizon * len(own.names)):
                     which, at, predicted = series[block[part]], offset[block[part]], forecasts(part)
                     bands = None if calibration is None else own.root.clip(calibration.around(predicted, which, shifts))
                     observed = cut(actual, bounds, which, own.main.first[which] + at, horizon)
                     yield Chunk(which, at, observed, predicted, bands)
 
-    sums = ErrorSums(*binding.scales(binding.actual(), base), horizon, levels)
+    sums = ErrorSums(*binding.scales(binding.actual(), base, bool(refit)), horizon, levels)
     return BacktestResult(binding, chunks, sums, len(rounds), horizon)

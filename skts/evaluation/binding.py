@@ -12,10 +12,11 @@ from sklearn.utils import _safe_indexing
 from ..preprocessing.windowizer import ShortHistoryWarning, Windowizer
 from ..series.frequency import infer_clock
 from ..series.grid import find_ids
+from ..series.stamps import ticks
 from ..series.statistics import mean_change, moments
-from ..series.table import as_pandas, is_dated, read_table, read_target
+from ..series.table import as_pandas, is_dated, read_table
 from ..series.windows import Windows
-from .future import with_future
+from .future import prepare_future, with_future
 from .parts import (
     Forecasts,
     Network,
@@ -57,6 +58,11 @@ class Windowed(Part):
                 f"{type(before[0]).__name__} comes before the Windowizer, so the original units are known only "
                 "through y. Fit the pipeline with y, as in fit(X, X)."
             )
+        if windowizer.filled_ and any(isinstance(part, OneStep) for part in self.inner.walk()):
+            raise ValueError(
+                "Another library's regressor learns only from rows that exist, so it never saw the steps that "
+                "fill_absent stands for. Add those rows to the data, or use an skts regressor."
+            )
         self.first, self.end = self.windows.spans()
 
     def _prepared(self, X: Any) -> Any:
@@ -77,10 +83,7 @@ class Windowed(Part):
             return windows
         future = request.future
         if future is not None and self.before:
-            frames = [as_pandas(part) for part in (future, self.X)]
-            if all(isinstance(frame, pd.DataFrame) for frame in frames):
-                future = frames[0].reindex(columns=frames[1].columns)
-            future = self._prepared(future)
+            future = prepare_future(future, self.X, self._prepared, self.windowizer)
         return with_future(windows, future, request.steps, self.windowizer)
 
     def forecaster(self, where: Request) -> Forecasts:
@@ -104,12 +107,16 @@ class Windowed(Part):
         grid, tail = self.windows.grid, self.windowizer.tail_
         if self.windows.schema.clock is None:
             return np.full(grid.n_series, -1)
-        ends = tail.first + tail.lengths
         models = [part for part in self.inner.walk() if isinstance(part, Network | OneStep)]
-        if fitted_only and all(isinstance(part, Network) for part in models):
-            ends = ends - np.min([part.model.held_out_ for part in models if isinstance(part, Network)], 0)
-        match = find_ids(tail.ids, grid.ids, grid.n_series)
-        return np.where(match < 0, 0, ends[match] - grid.steps(np.arange(grid.n_series), self.first)).clip(min=0)
+        networks = [part.model for part in models if isinstance(part, Network)]
+        spans = [(model.trained_ids_, model.trained_until_ - fitted_only * model.held_out_) for model in networks]
+        if len(networks) < len(models):
+            spans.append((tail.ids, tail.first + tail.lengths))
+        start, offsets = grid.steps(np.arange(grid.n_series), self.first), []
+        for ids, ends in spans:
+            match = find_ids(ids, grid.ids, grid.n_series)
+            offsets.append(np.where(match < 0, 0, ends[match] - start))
+        return np.max(offsets, 0).clip(min=0)
 
 
 def _open(estimator: Any, X: Any, before: list[Any]) -> Part:
@@ -179,9 +186,14 @@ class Binding:
     def actual(self) -> np.ndarray:
         """The targets on the grid, in the user's units."""
         windows, targets = self.main.windows, self.main.targets
-        y = None if self.y is None else read_target(self.y, len(windows))[0]
+        y = None if self.y is None else targets.read(self.y, windows)
         if y is not None and self._rescaled():
-            return windows.on_grid(y)
+            values = (
+                windows.on_grid(y) if targets.channels is None else self.root.outward(targets.on_grid(windows, None))
+            )
+            values = values.copy()
+            values[windows.position] = y
+            return values
         values = self.root.outward(targets.on_grid(windows, y))
         frame = as_pandas(self.X) if y is None and self.main.before else None
         if isinstance(frame, pd.DataFrame) and set(self.names) <= set(frame.columns):
@@ -194,17 +206,38 @@ class Binding:
         """Whether the Windowizer saw a transformed ``y``."""
         return any(isinstance(part, Transformed) and self.main in part.walk() for part in self.root.walk())
 
-    def scales(self, actual: np.ndarray, until: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each series' deviation and naive error in training; for a new series, before the offsets ``until``."""
+    def scales(self, actual: np.ndarray, until: np.ndarray, refit: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Each series' deviation and naive error in training.
+
+        Where training showed no variation, or with ``refit``, they are of the steps before the offsets ``until``.
+        """
         windowizer, grid = self.main.windowizer, self.main.windows.grid
         match = find_ids(windowizer.tail_.ids, grid.ids, grid.n_series)
         scales = windowizer.deviation_[match], windowizer.naive_error_[match]
-        if (new := (match < 0) | self._rescaled()).any():
-            early = np.arange(len(actual)) < (self.main.first + until).repeat(grid.lengths)
-            values = np.where(early[:, None], actual, np.nan)
-            own = moments(values, grid.bounds)[1], mean_change(values, grid.bounds)
-            return np.where(new[:, None], own[0], scales[0]), np.where(new[:, None], own[1], scales[1])
-        return scales
+        new = (match < 0)[:, None] | ~(scales[0] > 0) | (refit or self._rescaled())
+        if not new.any():
+            return scales
+        early = np.arange(len(actual)) < (self.main.first + until).repeat(grid.lengths)
+        values = np.where(early[:, None], actual, np.nan)
+        own = moments(values, grid.bounds)[1], mean_change(values, grid.bounds)
+        return np.where(new, own[0], scales[0]), np.where(new, own[1], scales[1])
+
+    def trained(self) -> np.ndarray:
+        """For each series, the offset at which training ended, or -1 if no dates tell."""
+        ends = [leaf.trained() for leaf in self.leaves]
+        if self.phase is not None and (last := self.main.windowizer.y_end_) is not None:
+            ends.append(np.array([np.count_nonzero(ticks(self.times) <= last)]))
+        return np.max(ends, 0)
+
+    def aligned(self, future: Any, steps: int) -> Any:
+        """``future``'s rows for the next steps, in order, if a step before the Windowizer will drop its dates."""
+        if self.phase is None or not is_dated(frame := as_pandas(future)):
+            return future
+        wanted = self.stamps(self.main.windows, np.zeros(steps, np.int64), self.main.end + np.arange(steps))
+        rows = read_table(frame).times.get_indexer(wanted)
+        if (rows < 0).any():
+            raise ValueError(f"future lacks {wanted[rows.argmin()]}. Give it all {steps} steps after the history.")
+        return frame.iloc[rows]
 
     def earlier(self, until: np.ndarray) -> tuple[Any, Any]:
         """The rows of ``X``, and of the ``y`` that ``fit`` needs, before each series' offset in ``until``."""

@@ -37,10 +37,11 @@ class Calibration:
         self.base, self.steps, self.levels = base, steps, levels
         self.needed = math.ceil(1 / min(levels[0], 1 - levels[-1]) - 1 - 1e-9)
         self.reach = max(HORIZONS * steps, LEAST_REACH, 2 * self.needed)
-
+        self.binding = binding
         deviation = binding.scales(binding.actual(), base)[0]
         self.usual = typical(np.where(deviation > 0, deviation, np.nan), 0.0)
         self.scale = np.where(np.isnan(deviation), self.usual, deviation)
+        self.varies = (self.scale > 0).any(0)
         self.size = max(4 * self.needed, min(MOST_ERRORS, MOST_VALUES // (steps * len(binding.names))))
         self.time, self.errors = np.empty(0, np.int64), np.empty((0, steps, len(binding.names)), np.float32)
 
@@ -94,13 +95,15 @@ class Calibration:
 
     def offsets(self, now: int = 0) -> np.ndarray:
         """``(levels, steps, targets)`` to add to a forecast made ``now`` steps after the first origin."""
+        if now and not self.scale.all():  # a series that was constant at the first origin may have moved since
+            later = self.binding.scales(self.binding.actual(), self.base + now)[0]
+            self.scale = np.where(self.scale > 0, self.scale, np.nan_to_num(later))
         stop = int(np.searchsorted(self.time, now, "right"))
         start = min(int(np.searchsorted(self.time, now - self.reach)), max(0, stop - self.size // 2))
         errors = np.sort(self.errors[start:stop], 0)
         count = (~np.isnan(errors)).sum(0)
-        varies = (self.scale > 0).any(0)
-        if (count[:, varies] < self.needed).any() or not len(errors):
-            self._refuse(int(count[:, varies].min(initial=len(errors))))
+        if (count[:, self.varies] < self.needed).any() or not len(errors):
+            self._refuse(int(count[:, self.varies].min(initial=len(errors))))
         level = self.levels[:, None, None]
         rank = np.where(level < 0.5, np.floor((count + 1) * level + 1e-9), np.ceil((count + 1) * level - 1e-9))
         return np.nan_to_num(np.take_along_axis(errors, (rank.astype(np.int64) - 1).clip(0, len(errors) - 1), 0))

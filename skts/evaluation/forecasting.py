@@ -53,7 +53,7 @@ def forecast(
     binding = Binding(estimator, history)
     steps, count = binding.steps(steps), len(binding.lengths)
     require_memory(32 * count * steps * len(binding.names), f"A forecast of {steps:,} steps", "Ask for fewer.")
-    request = Request(np.arange(count), binding.lengths, steps, final=True, future=future)
+    request = Request(np.arange(count), binding.lengths, steps, final=True, future=binding.aligned(future, steps))
     binding.warn_if_blind(request.series, request.offset)
     values, origins = binding.root.forecaster(request)(slice(None)), binding.main.origins(request)
     columns = pd.Index(binding.names)

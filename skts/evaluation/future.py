@@ -1,5 +1,6 @@
 """Adding the covariates of the steps to forecast."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -28,6 +29,24 @@ def _read(future: Any, windows: Windows, windowizer: Any) -> Table:
         raise ValueError(f"future lacks the known columns {lacking}. Add their values for the steps to forecast.")
     schema.check_form(table, "future")
     return table
+
+
+def prepare_future(future: Any, history: Any, transform: Callable[[Any], Any], windowizer: Any) -> Any:
+    """``future`` through the steps before the Windowizer, which expect every column of ``history``."""
+    future, history = as_pandas(future), as_pandas(history)
+    if not (isinstance(future, pd.DataFrame) and isinstance(history, pd.DataFrame)):
+        return transform(future)
+    absent = [name for name in history.columns if name not in future.columns]
+    results = []
+    for rows in (np.arange(len(future)) % len(history), -1 - np.arange(len(future)) % len(history)):
+        stand_ins = history[absent].iloc[rows].set_axis(future.index)
+        results.append(transform(pd.concat([future, stand_ins], axis=1)[history.columns]))
+    # Two different stand-ins show whether a known column is made from an absent one.
+    first, second = (pd.DataFrame(as_pandas(result)) for result in results)
+    for name in windowizer.schema_.known_columns:
+        if name in absent or (name in first and not first[name].equals(second[name])):
+            raise ValueError(f"future lacks the known column {name!r}, or what it is made from. It lacks {absent}.")
+    return results[0]
 
 
 def with_future(windows: Windows, future: Any, steps: int, windowizer: Any) -> Windows:

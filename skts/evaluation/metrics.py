@@ -18,7 +18,14 @@ SUMS = {
     "pinball": ("pinball", "one"),
     "pinball_standard": ("pinball", "per_deviation"),
 }
+CHUNK = 1 << 18  # forecast values
 POINT_METRICS = ("mse", "mae", "rmse", "smape", "mase")
+
+
+def chunks_of(origins: int, values_each: int) -> list[slice]:
+    """Slices of the origins whose forecasts stay in the processor's cache."""
+    size = max(1, CHUNK // values_each)
+    return [slice(start, start + size) for start in range(0, origins, size)]
 
 
 def _by_target(values: np.ndarray) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 
 from ..estimators.dlinear import DLinearRegressor
 from ..nn.decomposition import decompose
+from ..series.stamps import holds_times
 from ..series.table import as_pandas, read_table
 from .parts import steps_of
 
@@ -51,14 +52,16 @@ def _one_series(data: Any, id: Any, time_col: Any, id_col: Any) -> tuple[pd.Data
             raise ValueError(f"There is no series {id!r}. The ids start with {table.ids[:5].tolist()}.")
         rows = rows[table.series == table.ids.tolist().index(id)]
     times = pd.RangeIndex(len(rows)) if table.times is None else _drawable(table.times[rows])
+    if not times.is_unique:
+        raise ValueError("These rows hold several series. Pass id_col.")
     return frame[table.columns].iloc[rows].set_axis(times).sort_index(), id
 
 
-def _bands(ax: Any, times: Any, quantiles: dict[float, Any], labelled: bool = True) -> None:
+def _bands(ax: Any, times: Any, quantiles: dict[float, Any]) -> None:
     levels = sorted(quantiles)
-    for low, high in zip(levels[: len(levels) // 2], levels[::-1]):
-        label = f"{100 * (high - low):g}% interval" if labelled else None
-        ax.fill_between(times, quantiles[low], quantiles[high], color=MODEL, alpha=0.18, linewidth=0, label=label)
+    for depth, (low, high) in enumerate(zip(levels[: len(levels) // 2], levels[::-1])):
+        label, alpha = f"{100 * (high - low):g}% interval", min(0.18 + 0.12 * depth, 0.6)
+        ax.fill_between(times, quantiles[low], quantiles[high], color=MODEL, alpha=alpha, linewidth=0, label=label)
 
 
 def plot_forecast(
@@ -98,6 +101,8 @@ def plot_forecast(
         frame = frame.set_axis([f"{name}_q{level:g}" for name, level in frame.columns], axis=1)
     time_col = frame.index.names[-1] if time_col is None else time_col
     id_col = frame.index.names[0] if id_col is None and frame.index.nlevels == 2 else id_col
+    if id_col is None and frame.shape[1] > 2 and holds_times(frame.iloc[:, 1]):  # a panel without an index
+        id_col = frame.columns[0]
     ahead, id = _one_series(frame, id, time_col, id_col)
     past = _one_series(history, id, time_col, id_col)[0]
     if isinstance(ahead.index, pd.RangeIndex):

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .binding import Binding
-from .metrics import POINT_METRICS, ErrorSums
+from ..series.grid import cut, ranges
+from .binding import Binding, Request
+from .metrics import POINT_METRICS, ErrorSums, chunks_of
 
 
 class Scorer:
@@ -19,10 +20,14 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
         binding = Binding(estimator, X, y)
-        windows, actual = binding.main.windows, binding.actual()
-        predicted = np.asarray(estimator.predict(X), np.float64).reshape(len(windows), 1, -1)
-        sums = ErrorSums(*binding.scales(actual, binding.lengths), steps=1)
-        sums.add(windows.series, actual[windows.position, None].astype(np.float64), predicted)
+        steps, actual, main = binding.root.horizon, binding.actual(), binding.main
+        counts = -(-binding.lengths // steps)
+        series, offset = np.arange(len(counts)).repeat(counts), steps * ranges(np.zeros_like(counts), counts)
+        forecasts = binding.root.forecaster(Request(series, offset, steps))
+        sums = ErrorSums(*binding.scales(actual, binding.lengths), steps)
+        for part in chunks_of(len(series), steps * len(binding.names)):
+            first = main.first[series[part]] + offset[part]
+            sums.add(series[part], cut(actual, main.windows.grid.bounds, series[part], first, steps), forecasts(part))
         value = float(sums.metrics(standardize=self.standardize)[self.metric])
         if np.isnan(value):
             raise ValueError(f"{self.metric} is undefined on these rows: no varying target is observed in them.")
@@ -32,7 +37,8 @@ class Scorer:
 def scorer(metric: str, *, standardize: bool = False) -> Scorer:
     """A ``scoring`` argument that needs no ``y`` and leaves out gaps.
 
-    It is minus the metric of ``predict``, so that greater is better.
+    It is minus the metric of the rolling forecast that ``predict`` makes, so that greater is better. Steps that
+    ``fill_absent`` stands for count too.
 
     Parameters
     ----------

@@ -9,7 +9,8 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 from sklearn.model_selection import BaseCrossValidator
 
-from ..series.table import as_pandas, read_table
+from ..series.stamps import read_times
+from ..series.table import as_pandas, find_column, read_table
 
 
 class TimeSplit(BaseCrossValidator):
@@ -45,11 +46,10 @@ class TimeSplit(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The row numbers of each fold's training and test rows."""
         X = as_pandas(X)
-        times = (
-            read_table(X, self.time_col).times
-            if isinstance(X, pd.DataFrame) or self.time_col is not None
-            else pd.RangeIndex(len(X))
-        )
+        if self.time_col is not None:
+            times = read_times(find_column(pd.DataFrame(X), self.time_col, "time_col"), f"Column {self.time_col!r}")
+        else:
+            times = read_table(X).times if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
         if times is None:
             raise ValueError("TimeSplit found no times in X. Pass time_col, or use TimeSeriesSplit on ordered rows.")
         rank, distinct = pd.factorize(times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times, sort=True)
@@ -59,7 +59,8 @@ class TimeSplit(BaseCrossValidator):
             cuts = [len(distinct) - k * size for k in back]
         elif isinstance(distinct, pd.DatetimeIndex):
             offset = to_offset(self.test_size)
-            cuts = [distinct.searchsorted(distinct[-1] - k * offset, "right") if k else len(distinct) for k in back]
+            scale = distinct if isinstance(offset, pd.offsets.Tick) else distinct.tz_localize(None)
+            cuts = [int((scale <= scale[-1] - k * offset).sum()) if k else len(distinct) for k in back]
         else:
             raise ValueError(f"test_size={self.test_size!r} is a duration and X has no dates. Give a number.")
         if self.n_splits < 1 or (np.diff([0, *cuts]) < 1).any():

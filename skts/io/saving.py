@@ -32,10 +32,12 @@ STATE_TYPES = {
     "skts.series.targets.Targets",
     "skts.training.feed.Encoding",
     "collections.OrderedDict",
+    "datetime.date",
     "datetime.timedelta",
     "dateutil.relativedelta.relativedelta",
     "numpy.dtype",
     "pandas.DateOffset",
+    "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.utils._bunch.Bunch",
     "torch.device",
 }
@@ -93,7 +95,7 @@ def save(estimator: Any, path: str | PathLike[str]) -> None:
     except Exception as error:
         raise ValueError(
             f"The estimator holds something that cannot be saved without code: {error}. Replace lambdas and "
-            "local classes by importable ones, or set that parameter to None with set_params."
+            "local classes by importable ones, use text or numbers as ids and labels, or set that parameter to None with set_params."
         ) from error
     with zipfile.ZipFile(archive, "a") as file:
         file.writestr(MANIFEST, json.dumps({"format": FORMAT, "skts": __version__}))

@@ -24,9 +24,12 @@ class KnownEffects(nn.Module):
     ``cycles`` are the marks to read as angles.
     """
 
+    cycles: Tensor
+
     def __init__(self, numeric: int, categories: list[int], cycles: list[int], outputs: int) -> None:
         super().__init__()
-        self.numeric, self.cycles = numeric, cycles
+        self.numeric = numeric
+        self.register_buffer("cycles", torch.tensor(cycles, dtype=torch.int64), persistent=False)
         self.embeddings = nn.ModuleList(nn.Embedding(n + 1, min(n, 16) or 1, padding_idx=0) for n in categories)
         width = numeric * (1 + len(SPANS)) + sum(min(n, 16) or 1 for n in categories) + 6 * len(cycles)
         self.hidden = nn.Sequential(nn.Linear(width, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, HIDDEN), nn.GELU())
@@ -46,7 +49,7 @@ class KnownEffects(nn.Module):
             parts.append(total / count.clamp(min=1))
         codes = torch.where(codes.isnan(), 0.0, codes + 1).long()
         parts += [embedding(codes[..., i]) for i, embedding in enumerate(self.embeddings)]
-        if self.cycles and marks is not None:
+        if len(self.cycles) and marks is not None:
             # A little under a full turn, so that the last value of a mark does not meet the first.
             angle = marks[..., self.cycles] * (1.8 * math.pi)
             parts += [wave(angle * harmonic) for harmonic in (1, 2, 3) for wave in (torch.sin, torch.cos)]

@@ -36,6 +36,8 @@ class Forecaster(Head):
     what they do not explain.
     """
 
+    targets: Tensor | None
+
     def __init__(
         self,
         build: Builder,
@@ -48,7 +50,8 @@ class Forecaster(Head):
     ) -> None:
         super().__init__()
         self.steps, self.outputs, self.effects = layout.seq_len, outputs, effects
-        self.targets = None if targets == list(range(layout.channels)) else targets
+        chosen = None if targets in (None, list(range(layout.channels))) else torch.tensor(targets)
+        self.register_buffer("targets", chosen, persistent=False)
         self.free, self.narrow = targets is None, self.targets is not None and not mixes_channels
         self.backbone = build(replace(layout, channels=outputs) if self.narrow else layout)
         self.past = self.readout = None

@@ -18,8 +18,9 @@ from ..series.grid import find_ids
 from ..series.placement import place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
+from ..series.stamps import ticks
 from ..series.statistics import Scaling, mean_change, moments
-from ..series.table import Table
+from ..series.table import Table, as_pandas
 from ..series.targets import Targets
 from ..series.windows import Windows
 
@@ -120,8 +121,21 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         self.schema_, self.seq_len_, self.n_samples_seen_ = schema, int(self.seq_len), len(table)
         self.tail_ = grid.tail(self.seq_len_ if schema.clock else 0)
         windows = Windows(grid, table.series, position, self.seq_len_, schema, self.means_)
+        self.filled_ = self.fill_absent is not None and len(grid.values) > len(table)
+        self._remember_dates_of(y, table)
         self._remember_targets(windows, y)
         return windows
+
+    def _remember_dates_of(self, y: Any, table: Table) -> None:
+        """A step in front may have dropped the dates of ``X``, but those of ``y`` still tell the order and the end."""
+        index, self.y_end_ = getattr(y, "index", None), None
+        if table.times is None and table.ids is None and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+            if not index.is_monotonic_increasing:
+                raise ValueError(
+                    "X has no dates, and those of y show that the rows are not in time order. Sort them, or keep "
+                    "the dates of X with pipeline.set_output(transform='pandas')."
+                )
+            self.y_end_ = int(ticks(index[-1:])[0])
 
     def _remember_targets(self, windows: Windows, y: Any) -> None:
         """Keep what ``forecast`` and ``backtest`` need, whichever regressor follows."""
@@ -132,6 +146,15 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
             return
         if values is not None:
             self.targets_.refuse_known(windows, values)
+        if self.filled_ and self.targets_.channels is not None and isinstance(as_pandas(y), pd.DataFrame):
+            fill = np.full(len(self.targets_.names), self.fill_absent, np.float64)
+            if not np.allclose(
+                self.targets_.from_channel_units(fill), fill, atol=1e-6 * np.abs(self.targets_.slope).min()
+            ):
+                raise ValueError(
+                    f"X is in other units than y, so fill_absent={self.fill_absent} is another value there. Remove "
+                    "the scaler before the Windowizer: skts models scale their input."
+                )
         actual, bounds = self.targets_.on_grid(windows, values), windows.grid.bounds
         channels = self.targets_.channels
         self.deviation_ = (

@@ -10,6 +10,8 @@ import pyarrow as pa
 from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
+from .stamps import localize
+
 MONTHS_IN = {
     offsets.MonthBegin: 1,
     offsets.MonthEnd: 1,
@@ -205,5 +207,5 @@ class Clock:
             if self.period:
                 return times.to_period(self.period)
             if self.zone:
-                times = times.tz_localize(self.zone, ambiguous=np.ones(len(times), bool), nonexistent="shift_forward")
+                times = localize(times, self.zone)
         return (times.tz_convert(like.tz) if self.zone else times).as_unit(like.unit)

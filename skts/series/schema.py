@@ -64,7 +64,7 @@ class Schema:
             elif name in declared:
                 schema.known_categorical.append((name, _labels(table.column(name))))
             elif isinstance(dtypes.get(name), pd.CategoricalDtype):
-                schema.categorical.append((name, _labels(table.column(name))))
+                schema.categorical.append((name, _labels(dtypes[name].categories.to_series())))
             else:
                 schema.numeric.append(name)
         if not schema.numeric:

@@ -18,6 +18,28 @@ def holds_times(values: Any) -> bool:
     return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
 
 
+def ticks(times: pd.Index) -> np.ndarray:
+    """Times or periods as microseconds since the epoch."""
+    return (times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times).as_unit("us").asi8
+
+
+def localize(wall: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:
+    """Wall-clock times in a zone: the first of a repeated one, and the next after a skipped one."""
+    return wall.tz_localize(zone, ambiguous=np.ones(len(wall), bool), nonexistent="shift_forward")
+
+
+def _refuse_packed_dates(numbers: np.ndarray, name: str) -> None:
+    """Dates such as 20240131 would pass for step numbers with gaps, and be continued as 20240132."""
+    low, high = int(numbers.min()), int(numbers.max())
+    for form, digits in (("%Y%m%d", 10_000), ("%Y%m", 100)):
+        if 1800 * digits < low and high < 2200 * digits and low // 100 != high // 100:
+            unique = pd.unique(numbers).astype(str)
+            if not pd.to_datetime(unique, format=form, errors="coerce").hasnans:
+                raise ValueError(
+                    f"{name} holds dates as numbers, such as {low}. Use pandas.to_datetime(format={form!r})."
+                )
+
+
 def _parse(text: pd.Index, name: str) -> pd.DatetimeIndex:
     codes, unique = pd.factorize(text.astype(str))
     with warnings.catch_warnings(action="ignore"):
@@ -28,7 +50,9 @@ def _parse(text: pd.Index, name: str) -> pd.DatetimeIndex:
     )
     remedy = "Convert the column with pandas.to_datetime(..., format=...)."
     if parsed.hasnans:
-        raise ValueError(f"{name} holds {unique[parsed.isna()][0]!r}, which is not a date like its first. {remedy}")
+        raise ValueError(
+            f"{name} holds {unique[parsed.isna()][0]!r}, which is not a date in the format {form!r}. {remedy}"
+        )
     if not year_first and "%d" in form and "%m" in form and (parsed.day <= 12).all():
         swappable = unique[parsed.day != parsed.month]
         if len(swappable):
@@ -51,6 +75,7 @@ def read_times(values: Any, name: str) -> pd.Index:
         numbers = index.to_numpy()
         if index.dtype.kind == "f" and (broken := ~np.isfinite(numbers) | (numbers != numbers.round())).any():
             raise ValueError(f"{name} holds {numbers[broken][0]}. Give times as dates or whole step numbers.")
+        _refuse_packed_dates(numbers, name)
         return pd.Index(numbers.astype(np.int64, copy=False), copy=False)
     if index.dtype.kind == "m":
         raise ValueError(f"{name} holds durations. Add them to a start time, or divide them by the step.")

@@ -21,7 +21,9 @@ def as_pandas(X: Any) -> Any:
         return X
     if isinstance(X, pd.Series):
         return X.to_frame()
-    native = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    native = nw.from_native(X, allow_series=True, pass_through=True)
+    if isinstance(native, nw.LazyFrame):
+        raise ValueError("X is a lazy frame. Call collect() on it first.")
     return as_pandas(native.to_pandas()) if isinstance(native, nw.DataFrame | nw.Series) else X
 
 
@@ -33,7 +35,9 @@ def like(frame: pd.DataFrame, original: Any) -> Any:
     if isinstance(frame.columns, pd.MultiIndex):
         frame = frame.set_axis([f"{target}_q{level:g}" for target, level in frame.columns], axis=1)
     frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=str)
-    return nw.from_arrow(frame, backend=native.implementation).to_native()
+    out = nw.from_arrow(frame, backend=native.implementation)
+    dates = [name for name in getattr(native, "columns", ()) if name in out.columns and native[name].dtype == nw.Date]
+    return out.with_columns(nw.col(name).cast(nw.Date) for name in dates).to_native() if dates else out.to_native()
 
 
 def is_dated(X: Any) -> bool:
@@ -106,7 +110,8 @@ def _time_columns(frame: pd.DataFrame) -> list[Any]:
     return [name for name in unsure if holds_times(frame[name])]
 
 
-def _find(frame: pd.DataFrame, name: Hashable, role: str) -> Any:
+def find_column(frame: pd.DataFrame, name: Hashable, role: str) -> Any:
+    """A column or index level, which the parameter ``role`` named."""
     if name in frame.columns:
         return frame[name]
     if name in frame.index.names:
@@ -165,10 +170,12 @@ def read_table(X: Any, time_col: Hashable = None, id_col: Hashable = None) -> Ta
         X = pd.DataFrame(X).infer_objects()
     if not len(X):
         raise ValueError("X has no rows. Check the filter or date range that produced it.")
+    if isinstance(X.columns, pd.MultiIndex):
+        raise ValueError("X has several levels of column names. Join them into one, or stack a level into an id.")
     if not X.columns.is_unique:
         raise ValueError(f"Column {X.columns[X.columns.duplicated()][0]!r} appears twice. Rename or drop one.")
-    ids = None if id_col is None else _find(X, id_col, "id_col")
-    times = None if time_col is None else _find(X, time_col, "time_col")
+    ids = None if id_col is None else find_column(X, id_col, "id_col")
+    times = None if time_col is None else find_column(X, time_col, "time_col")
     if isinstance(X.index, pd.MultiIndex) and (ids is None or times is None):
         levels = [X.index.get_level_values(i) for i in range(X.index.nlevels)]
         if len(levels) != 2:
@@ -193,6 +200,8 @@ def read_table(X: Any, time_col: Hashable = None, id_col: Hashable = None) -> Ta
         codes, labels = pd.factorize(ids)
         if codes.min() < 0:
             raise ValueError(f"Column {ids.name!r} has no id in row {codes.argmin()}. Drop such rows or fill it.")
+        if isinstance(labels[0], tuple):
+            raise ValueError(f"Column {ids.name!r} holds tuples. Join their parts into one string.")
         rank, table.ids = pd.factorize(np.array(labels.tolist(), dtype=object), sort=True)
         table.series, table.id_name = rank.astype(np.int32)[codes], ids.name
     return table

@@ -15,9 +15,9 @@ TOLERANCE = 1e-4  # of the deviation: a scaler in front may have rounded to floa
 def _line(x: np.ndarray, y: np.ndarray) -> tuple[float, float] | None:
     """``(slope, offset)`` if ``y`` is ``x`` up to those wherever both are observed."""
     both = ~(np.isnan(x) | np.isnan(y))
-    x, y = (x, y) if both.all() else (x[both], y[both])
-    if not len(x):
+    if not both.any() or 2 * both.sum() < np.count_nonzero(~np.isnan(y)):  # any two points lie on a line
         return None
+    x, y = (x, y) if both.all() else (x[both], y[both])
     if np.array_equal(x, y):
         return 1.0, 0.0
     x = x.astype(np.float64)
@@ -96,6 +96,16 @@ class Targets:
                     "in advance, so the model would be given the answer. Remove it from known."
                 )
 
+    def read(self, y: Any, windows: Windows) -> np.ndarray:
+        """A later ``y`` as ``(rows, targets)``, its columns in the order of ``fit``."""
+        values, names, _ = read_target(y, len(windows))
+        if names and set(names) == set(self.names):
+            return values[:, [names.index(name) for name in self.names]]
+        other = windows.schema.named and set(names or ()) & set(windows.schema.numeric) and self.channels is not None
+        if values.shape[1] != len(self.names) or other:
+            raise ValueError(f"y has the columns {names or values.shape[1]}, but fit saw {self.names}. Pass those.")
+        return values
+
     def from_channels(self, values: np.ndarray) -> np.ndarray:
         """The targets, given the channels in the last axis."""
         if self.channels is None:
@@ -117,8 +127,6 @@ class Targets:
         """The targets at every position of the grid: ``y`` at the rows, and the channels elsewhere."""
         if y is None:
             return self.from_channels(windows.grid.values)
-        if y.shape[1] != len(self.names):
-            raise ValueError(f"y has {y.shape[1]} columns, but fit saw {self.names}. Pass the same targets.")
         if self.channels is None:
             return windows.on_grid(y)
         out = np.array(self.from_channels(windows.grid.values), np.float64)
