@@ -10,7 +10,7 @@ autodoc_typehints = "none"
 napoleon_use_ivar = True
 autodoc_default_options = {
     "members": True,
-    "inherited-members": "BaseEstimator,Module,_SetOutputMixin,_MetadataRequester,BaseException",
+    "inherited-members": "BaseEstimator,ClassifierMixin,Module,_SetOutputMixin,_MetadataRequester,BaseException",
 }
 
 

@@ -23,12 +23,11 @@ from ..nn import Layout
 from ..nn.covariates import KnownEffects
 from ..nn.heads import Head
 from ..parameters import COUNT, NON_NEGATIVE, POSITIVE, SHARE, one_of, parameter, parameters
-from ..series.grid import Grid
 from ..series.windows import Windows
 from ..training import parallel
 from ..training.batches import Examples
 from ..training.devices import RandomStream, resolve_device
-from ..training.feed import Encoding
+from ..training.encoding import Encoding
 from ..training.losses import Loss
 from ..training.net import Net
 from .inputs import WINDOWIZER_ADVICE
@@ -129,8 +128,8 @@ class NeuralEstimator(BaseEstimator):
             self.__dict__.update(before)
             raise
 
-    def _learn_encoding(self, windows: Windows, grid: Grid, windowed: bool) -> None:
-        encoding = Encoding.learn(windows, grid, self._uses_marks())
+    def _learn_encoding(self, windows: Windows, windowed: bool) -> None:
+        encoding = Encoding.learn(windows, self._uses_marks())
         if self.__sklearn_is_fitted__():
             self._check_kind(windowed)
             self.encoding_.check(windows.schema)

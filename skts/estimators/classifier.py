@@ -13,9 +13,9 @@ from torch import Tensor
 from ..nn.heads import Classifier
 from ..parameters import one_of, parameter, parameters
 from ..series.grid import ranges
-from ..series.windows import Windows
+from ..series.windows import Windows, sample_windows
 from ..training.batches import Batch, Examples
-from ..training.feed import Feed, sample_windows, with_grid
+from ..training.feed import Feed
 from ..training.tape import to_device
 from .base import NeuralEstimator
 from .inputs import read_samples, require_target
@@ -81,7 +81,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def _read(self, X: Any, reset: bool) -> Windows:
         if isinstance(X, Windows):
             self._read_windows(X, reset)
-            return with_grid(X, X.own_grid()) if reset else X
+            return X.alone() if reset else X
         if not _is_list_of_samples(X):
             samples = read_samples(self, X, reset)
             return sample_windows(samples, samples.shape[1])
@@ -128,7 +128,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             if len(self.classes_) < 2:
                 raise ValueError(f"y has only one class, {present[0]!r}. Pass samples of at least two.")
             labels, classes = np.searchsorted(self.classes_, y), len(self.classes_)
-            self._learn_encoding(windows, windows.grid, isinstance(X, Windows))
+            self._learn_encoding(windows, isinstance(X, Windows))
             dropout = getattr(self, "dropout", 0.0)
             head = self._prepare(seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout)
             device = self._device()

@@ -12,8 +12,8 @@ from sklearn.utils import Tags
 
 from .._sklearn import Interval
 from ..parameters import parameter, parameters
-from ..series.windows import Windows
-from ..training.feed import Feed, sample_windows, with_grid
+from ..series.windows import Windows, sample_windows
+from ..training.feed import Feed
 from ..training.origins import held_out
 from .inputs import read_samples
 from .reconstruction import NeuralReconstructor, restore
@@ -59,7 +59,7 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
             samples = read_samples(self, X, reset)
             return sample_windows(samples, samples.shape[1])
         self._read_windows(X, reset)
-        windows = with_grid(X, X.own_grid()) if reset else X
+        windows = X.alone() if reset else X
         return replace(windows, position=X.position + 1, seq_len=X.seq_len + 1)
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -67,7 +67,7 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         with self._fitting() as seed:
             windows = self._read(X, reset=not self.__sklearn_is_fitted__())
             grid = windows.grid
-            self._learn_encoding(windows, grid, isinstance(X, Windows))
+            self._learn_encoding(windows, isinstance(X, Windows))
             # A channel that never moved must count when it does, so it cannot take its scale from the window.
             scaling = self.encoding_.scaling
             scale = np.where(scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0))

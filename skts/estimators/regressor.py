@@ -17,10 +17,10 @@ from ..parameters import COUNT, parameter, parameters
 from ..series.grid import Grid, find_ids, ranges
 from ..series.statistics import Scaling, value_range
 from ..series.targets import Targets
-from ..series.windows import Windows
+from ..series.windows import Windows, sample_windows
 from ..training.batches import Batch, Examples
 from ..training.exact import Problem
-from ..training.feed import Feed, sample_windows, with_grid
+from ..training.feed import Feed
 from ..training.origins import Origins, held_out, observed_within
 from ..training.tape import Tape
 from .base import NeuralEstimator
@@ -108,12 +108,12 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
 
     def _pose_series(self, X: Windows, y: Any) -> tuple[Windows, Problem]:
         self._read_windows(X, reset=not self.__sklearn_is_fitted__())
-        windows = with_grid(X, X.own_grid())
+        windows = X.alone()
         grid, horizon = windows.grid, int(self.pred_len or 1)
         targets, given = Targets.find(windows, y)
         if given is not None:
             _require_observed(given, list(range(given.shape[1])), targets.names)
-        self._learn_encoding(windows, grid, windowed=True)
+        self._learn_encoding(windows, windowed=True)
         statistics = self.encoding_.scaling.of(grid.ids, grid.n_series)
         inputs = self._tape(grid.values, grid.bounds, statistics, windows.seq_len)
         columns, channels = list(range(len(targets.names))), targets.channels
@@ -185,7 +185,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
                 f"window's targets, as (n,), (n, pred_len) or (n, pred_len, channels). {WINDOWIZER_ADVICE}"
             )
         windows = sample_windows(samples, samples.shape[1])
-        self._learn_encoding(windows, windows.grid, windowed=False)
+        self._learn_encoding(windows, windowed=False)
         values, bounds = y.reshape(count * horizon, -1), np.arange(count + 1) * horizon
         columns = list(range(values.shape[1]))
         _require_observed(values, columns, ["y"] * len(columns))

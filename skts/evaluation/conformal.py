@@ -7,8 +7,9 @@ import numpy as np
 
 from ..series.grid import bounds_of, cut
 from ..series.statistics import typical
-from .binding import Binding, Request, fit_clone
+from .binding import Binding, fit_clone
 from .parts import best
+from .windowed import Request
 
 MOST_ERRORS = 4000  # forecasts in the pool
 MOST_VALUES = 1 << 22

@@ -8,8 +8,9 @@ import pandas as pd
 
 from ..limits import require_memory
 from ..series.table import like
-from .binding import Binding, Request
+from .binding import Binding
 from .conformal import Calibration, read_levels
+from .windowed import Request
 
 
 def forecast(

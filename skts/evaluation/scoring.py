@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from ..series.grid import cut, ranges
-from .binding import Binding, Request
+from .binding import Binding
 from .metrics import POINT_METRICS, ErrorSums, chunks_of
+from .windowed import Request
 
 
 class Scorer:

@@ -13,15 +13,16 @@ from torch import Tensor, nn
 from ..estimators.classifier import NeuralClassifier
 from ..estimators.inputs import read_samples
 from ..estimators.regressor import NeuralRegressor
-from ..evaluation.binding import Binding, Request
+from ..evaluation.binding import Binding
 from ..evaluation.parts import steps_of
+from ..evaluation.windowed import Request
 from ..nn.normalization import own_statistics
 from ..nn.timesnet import TimesBlock
 from ..preprocessing.normalizers import SeriesScaler, WindowNormalizer
 from ..preprocessing.windowizer import Windowizer
 from ..series.grid import cut, find_ids
-from ..series.windows import Windows
-from ..training.feed import sample_windows, window_marks
+from ..series.windows import Windows, sample_windows
+from ..training.feed import window_marks
 
 Model = NeuralRegressor | NeuralClassifier
 

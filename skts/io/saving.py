@@ -30,7 +30,7 @@ STATE_TYPES = {
     "skts.series.schema.Schema",
     "skts.series.statistics.Scaling",
     "skts.series.targets.Targets",
-    "skts.training.feed.Encoding",
+    "skts.training.encoding.Encoding",
     "collections.OrderedDict",
     "datetime.date",
     "datetime.timedelta",
@@ -95,7 +95,8 @@ def save(estimator: Any, path: str | PathLike[str]) -> None:
     except Exception as error:
         raise ValueError(
             f"The estimator holds something that cannot be saved without code: {error}. Replace lambdas and "
-            "local classes by importable ones, use text or numbers as ids and labels, or set that parameter to None with set_params."
+            "local classes by importable ones, use text or numbers as ids and labels, or set that parameter to "
+            "None with set_params."
         ) from error
     with zipfile.ZipFile(archive, "a") as file:
         file.writestr(MANIFEST, json.dumps({"format": FORMAT, "skts": __version__}))

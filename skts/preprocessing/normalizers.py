@@ -21,11 +21,13 @@ FLOATS: dict[str, Any] = {"dtype": [np.float64, np.float32], "ensure_all_finite"
 class _ArrayTransformer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """The part of a normaliser whose output ``set_output`` may turn into a frame."""
 
+    _allow_nd = False
+
     def _apply(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
     def transform(self, X: Any) -> Any:
-        values = validate_data(self, X, reset=False, allow_nd=isinstance(self, WindowNormalizer), **FLOATS)
+        values = validate_data(self, X, reset=False, allow_nd=self._allow_nd, **FLOATS)
         return self._apply(values).astype(values.dtype, copy=False)
 
     def __sklearn_tags__(self) -> Tags:
@@ -102,7 +104,7 @@ class SeriesScaler(_Normalizer):
         self._validate_params()
         lazy = isinstance(X, Windows)
         values = validate_data(self, X, skip_check_array=lazy, **FLOATS)
-        grid = X.own_grid() if lazy else None
+        grid = X.alone().grid if lazy else None
         values = values if grid is None else grid.values
         pooled = own = self._statistics(values, np.array([0, len(values)]))
         if grid is not None and grid.ids is not None:
@@ -156,6 +158,7 @@ class WindowNormalizer(_Normalizer):
     """
 
     _parameter_constraints = {"method": [one_of("standard", "mean", "last")]}
+    _allow_nd = True
 
     def __init__(self, method: str = "standard") -> None:
         self.method = method

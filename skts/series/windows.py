@@ -67,14 +67,14 @@ class Windows:
         position = grid.bounds[:-1] + self.seq_len
         return replace(self, grid=grid, series=np.arange(len(self)), position=position, whole=None)
 
-    def own_grid(self) -> Grid:
-        """The grid without the rows that indexing left out, which a model must not learn from."""
+    def alone(self) -> "Windows":
+        """These windows on a grid without the rows that indexing left out, which a model must not learn from."""
         if self.whole is None:
-            return self.grid
+            return self
         values = self.grid.values.astype(np.float64)
         values[self.whole] = np.nan
         values[self.position] = self.grid.values[self.position]
-        return replace(self.grid, values=values)
+        return replace(self, grid=replace(self.grid, values=values))
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """For each series, the position of its first row and the one after its last step."""
@@ -121,3 +121,14 @@ class Windows:
             parts += [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
             table[rows] = np.hstack(parts)
         return table
+
+
+def sample_windows(samples: np.ndarray | list[np.ndarray], steps: int) -> Windows:
+    """Ready-made ``(steps, channels)`` samples as windows, short ones unobserved at the end."""
+    if isinstance(samples, np.ndarray):
+        grid = Grid.of_samples(samples.reshape(-1, samples.shape[2]), np.full(len(samples), samples.shape[1]))
+    else:
+        grid = Grid.of_samples(np.concatenate(samples), np.array([len(sample) for sample in samples]))
+    channels = grid.values.shape[1]
+    schema, means = Schema(list(range(channels))), Scaling.identity(channels)
+    return Windows(grid, np.arange(grid.n_series), grid.bounds[:-1] + steps, steps, schema, means)

@@ -152,7 +152,8 @@ def imputation():
         yield ["Linear interpolation", *(f"{value:.3f}" for value in line), ""]
         yield ["TimesNet paper", *paper, "", ""]
         for family, values in zip(FAMILIES, each(fitted, FAMILIES)):
-            beats = f"beats interpolation: {verdict((values < line).all())}; the paper: {'yes' if (values[:3] < paper).all() else 'no'}"
+            beats = f"beats interpolation: {verdict((values < line).all())}; the paper: "
+            beats += "yes" if (values[:3] < paper).all() else "no"
             yield [family, *(f"{value:.3f}" for value in values), beats]
 
     return ["Model", "12.5%", "25%", "50%", "Whole days", "Target"], rows()

@@ -1,0 +1,77 @@
+"""What a model learns about its input, apart from weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..series.calendar import learnable_marks
+from ..series.grid import find_ids
+from ..series.schema import Schema
+from ..series.statistics import Scaling
+from ..series.windows import Windows
+
+
+@dataclass
+class Encoding:
+    """How a fitted model reads windows: its standardisation, category codes and calendar marks."""
+
+    schema: Schema
+    scaling: Scaling
+    known: Scaling | None
+    marks: list[str]
+    cycles: list[int]
+
+    @classmethod
+    def learn(cls, windows: Windows, use: str | None) -> "Encoding":
+        """From the training windows. The backbone may ``use`` "all" or "learnable" marks."""
+        schema, grid = windows.schema, windows.grid
+        scaling = windows.scaling or Scaling.standard(grid.values, grid.bounds, grid.ids)
+        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, None) if schema.known else None
+        learnable = learnable_marks(schema.clock, schema.marks, int(grid.lengths.max()))
+        marks = schema.marks if use == "all" else learnable if use or schema.known_columns else []
+        return cls(schema, scaling, known, marks, [i for i, name in enumerate(marks) if name in learnable])
+
+    def effects(self) -> dict[str, Any] | None:
+        """The sizes of the component for known covariates, if there are any."""
+        if not self.schema.known_columns:
+            return None
+        categories = [len(labels) for _, labels in self.schema.known_categorical]
+        return {"numeric": len(self.schema.known), "categories": categories, "cycles": self.cycles}
+
+    def check(self, schema: Schema) -> None:
+        """Refuse windows of other columns or another frequency."""
+        if schema is self.schema:
+            return
+        for what, fitted, given in (
+            ("channels", self.schema.channels, schema.channels),
+            ("known columns", self.schema.known_columns, schema.known_columns),
+            ("calendar marks", self.schema.marks, schema.marks),
+            ("seconds per step", *(s.clock and s.clock.seconds for s in (self.schema, schema))),
+        ):
+            if fitted != given:
+                raise ValueError(f"The model was fitted with {what} {fitted}, not {given}. Fit it anew.")
+
+    def known_values(self, windows: Windows) -> np.ndarray:
+        """The grid's known covariates in this model's category codes."""
+        values, numeric = windows.grid.known, len(self.schema.known)
+        pairs = zip(self.schema.known_categorical, windows.schema.known_categorical)
+        for column, ((_, fitted), (_, given)) in enumerate(pairs, numeric):
+            if not np.array_equal(fitted, given):
+                places = np.append(find_ids(fitted, given, 0), -1)
+                codes = places[np.nan_to_num(values[:, column], nan=-1).astype(np.int64)]
+                values = values.copy()
+                values[:, column] = np.where(codes < 0, np.nan, codes)
+        return values
+
+    def known_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The loc and scale of the known columns, which leave category codes as they are."""
+        count, numeric = len(self.schema.known_columns), len(self.schema.known)
+        loc, scale = np.zeros(count), np.ones(count)
+        if self.known is not None:
+            # A column that never varied in training has no learned effect, whatever it does later.
+            loc[:numeric], scale[:numeric] = (
+                self.known.loc[0],
+                np.where(self.known.scale[0], self.known.scale[0], np.inf),
+            )
+        return loc, scale
