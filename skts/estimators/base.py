@@ -73,8 +73,14 @@ class NeuralEstimator(BaseEstimator):
         "early stopping off.",
         SHARE,
     )
-    patience: int | None = parameter(
-        3, "int or None", "Epochs without a lower validation loss before stopping at the best weights.", COUNT, None
+    patience: int | str | None = parameter(
+        "auto",
+        'int, "auto" or None',
+        'Epochs without a lower validation loss before stopping at the best weights. "auto" is 3, and up to 10 '
+        "where epochs are only a few steps long.",
+        COUNT,
+        one_of("auto"),
+        None,
     )
     callbacks: Any = parameter(None, "list or None", "skorch callbacks. Each fit uses copies.", list, tuple, None)
     warm_start: bool = parameter(

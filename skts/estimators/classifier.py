@@ -71,7 +71,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         one_of("pad", "stretch"),
     )
     normalize: bool = False
-    patience: int | None = 10
+    patience: int | str | None = 10
 
     _head = Classifier
 

@@ -18,6 +18,7 @@ from .callbacks import BestWeights, Progress
 from .devices import RandomStream
 
 CACHE_FOOTPRINT = 1 << 20
+PATIENT_STEPS = 160  # training often sits on a plateau for about this long
 AVERAGED_SHARE = 5  # the average of the weights reaches back about one fifth of the steps taken
 
 # glibc hands freed memory back to the system, and each step then faults it in again: a quarter of a step's time.
@@ -43,7 +44,7 @@ class Net(NeuralNet):
         *args: Any,
         seed: int = 0,
         epoch_size: int | None = None,
-        patience: int | None = None,
+        patience: int | str | None = None,
         precision: str = "float32",
         distributed: bool = False,
         pretrained: bool = False,
@@ -173,7 +174,8 @@ class Net(NeuralNet):
         """Train until ``max_epochs`` more epochs are in the history, those of a loaded checkpoint included."""
         train = self.get_iterator(X[0], training=True)
         valid = self.get_iterator(X[1]) if len(X[1]) else None
-        best = BestWeights(self.patience).initialize()
+        patience = min(max(3, -(-PATIENT_STEPS // len(train))), 10) if isinstance(self.patience, str) else self.patience
+        best = BestWeights(patience).initialize()
         self.callbacks_.insert(1, ("best_weights", best))
         if self.verbose and train.rank == 0:
             name = type(self.module_.backbone).__name__
