@@ -13,7 +13,7 @@ from .windowed import Request
 
 MOST_ERRORS = 4000  # forecasts in the pool
 MOST_VALUES = 1 << 22
-HORIZONS = 60  # the pool reaches back this many horizons,
+HORIZONS = 10  # the pool reaches back this many horizons,
 LEAST_REACH = 1000  # and at least this many steps
 HELD_OUT = 0.2
 

@@ -36,7 +36,8 @@ def like(frame: pd.DataFrame, original: Any) -> Any:
         frame = frame.set_axis([f"{target}_q{level:g}" for target, level in frame.columns], axis=1)
     frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=str)
     out = nw.from_arrow(frame, backend=native.implementation)
-    dates = [name for name in getattr(native, "columns", ()) if name in out.columns and native[name].dtype == nw.Date]
+    schema = native.schema if isinstance(native, nw.DataFrame) else {}
+    dates = [name for name in out.columns[:2] if schema.get(name) == nw.Date]  # the id and the time come first
     return out.with_columns(nw.col(name).cast(nw.Date) for name in dates).to_native() if dates else out.to_native()
 
 

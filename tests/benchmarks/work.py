@@ -207,11 +207,15 @@ def detection():
         return precision(lambda train, test: -pipe.fit(train).score_samples(test))
 
     def rows():
-        bars = [[0.891, 0.208]]
+        bars = []
         for name, baseline in (("PCA, 90% of variance", pca), ("Mean squared z-score", z_score)):
             bars.append(precision(baseline))
-            yield [name, *(f"{value:.3f}" for value in bars[-1]), ""]
+            yield [name, *(f"{value:.3f}" for value in bars[-1]), "", ""]
         for family, values in zip(FAMILIES, each(detector, FAMILIES)):
-            yield [family, *(f"{value:.3f}" for value in values), verdict((values > np.max(bars, 0)).all())]
+            yield [
+                family,
+                *(f"{value:.3f}" for value in values),
+                *(verdict((values > bar).all()) for bar in (np.max(bars, 0), [0.891, 0.208])),
+            ]
 
-    return ["Model", "machine-1-6", "machine-2-1", "Beats both baselines, and 0.891 and 0.208"], rows()
+    return ["Model", "machine-1-6", "machine-2-1", "Beats both baselines", "Beats 0.891 and 0.208"], rows()
