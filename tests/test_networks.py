@@ -14,6 +14,7 @@ from torch.testing import assert_close
 
 from skts import AdapterRegressor, forecast
 from skts.nn import Layout
+from skts.nn.convolution import spectral_convolution
 from skts.nn.decomposition import decompose, strongest_frequencies, through_trend
 from skts.nn.dlinear import DLinear
 from skts.nn.dropout import Dropout
@@ -60,6 +61,16 @@ def test_dlinear_weights_and_gradients_match_decomposing_the_window(steps, width
     seasonal, trend = decompose(x, width)
     losses = (net(x[..., None]).square().sum(), (seasonal @ net.seasonal.T + trend @ net.trend.T).square().sum())
     assert_close(*(torch.autograd.grad(loss, [net.seasonal, net.trend]) for loss in losses))
+
+
+@given(st.integers(1, 9), st.integers(1, 14), st.integers(0, 5))
+def test_spectral_convolution_is_convolution(height, width, reach):
+    generator, padding = torch.Generator().manual_seed(0), (min(reach, height - 1), min(reach, width - 1))
+    shapes = (2, 3, height, width), (4, 3, 2 * padding[0] + 1, 2 * padding[1] + 1), (4,)
+    parts = [torch.randn(shape, generator=generator, requires_grad=True) for shape in shapes]
+    outputs = spectral_convolution(*parts), F.conv2d(*parts, padding=padding)
+    assert_close(*outputs, atol=1e-4, rtol=0)
+    assert_close(*(torch.autograd.grad(out.sin().mean(), parts) for out in outputs), atol=1e-4, rtol=0)
 
 
 def test_bridge():

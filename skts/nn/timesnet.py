@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .backbone import Backbone, Layout
+from .convolution import convolve
 from .layers import StepEmbedding, output_layer
 
 MOMENTUM = 0.1
@@ -36,7 +37,7 @@ class Inception(nn.Module):
         centre = kernel.shape[-1] // 2
         down, across = (min(centre, size - 1) for size in image.shape[2:])
         kernel = kernel[..., centre - down : centre + down + 1, centre - across : centre + across + 1]
-        return F.conv2d(image, kernel, self.bias, padding=(down, across))
+        return convolve(image, kernel, self.bias, may_transform=self.training)
 
 
 class TimesBlock(nn.Module):
