@@ -7,7 +7,6 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..estimators.imputer import NeuralImputer
-from ..series.grid import cut
 from .binding import Binding, fit_clone
 from .conformal import Calibration, read_levels
 from .metrics import ErrorSums, chunks_of
@@ -121,7 +120,6 @@ def backtest(
         calibration = None
         for model, rows, until, stop in zip(models, segments, cuts, [*cuts[1:], base + elapsed.max()]):
             own = Binding(model, X, y) if refit else binding
-            actual, bounds = own.actual(), own.main.windows.grid.bounds
             if levels is not None:
                 calibration = calibration or Calibration(own, until, horizon, levels)
                 calibration.add(own, until, stop)
@@ -134,8 +132,7 @@ def backtest(
                 for part in chunks_of(len(block), horizon * len(own.names)):
                     which, at, predicted = series[block[part]], offset[block[part]], forecasts(part)
                     bands = None if calibration is None else own.root.clip(calibration.around(predicted, which, shifts))
-                    observed = cut(actual, bounds, which, own.main.first[which] + at, horizon)
-                    yield Chunk(which, at, observed, predicted, bands)
+                    yield Chunk(which, at, own.actual_at(which, at, horizon), predicted, bands)
 
-    sums = ErrorSums(*binding.scales(binding.actual(), base, bool(refit)), horizon, levels)
+    sums = ErrorSums(*binding.scales(base, bool(refit)), horizon, levels)
     return BacktestResult(binding, chunks, sums, len(rounds), horizon)

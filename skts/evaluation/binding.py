@@ -1,6 +1,7 @@
 """A fitted pipeline, opened up and applied to one table."""
 
 import warnings
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,12 @@ from sklearn.utils import _safe_indexing
 
 from ..preprocessing.windowizer import ShortHistoryWarning
 from ..series.frequency import infer_clock
-from ..series.grid import find_ids
+from ..series.grid import cut, find_ids
 from ..series.stamps import ticks
 from ..series.statistics import mean_change, moments
 from ..series.table import as_pandas, is_dated, read_table
 from ..series.windows import Windows
-from .parts import (
-    Transformed,
-)
+from .parts import Transformed
 from .windowed import Windowed, open_estimator
 
 
@@ -71,6 +70,7 @@ class Binding:
             message = f"Forecasting from {have[short][0]} steps of history. Pass the last {windows.seq_len} rows."
             warnings.warn(message, ShortHistoryWarning, stacklevel=3)
 
+    @cached_property
     def actual(self) -> np.ndarray:
         """The targets on the grid, in the user's units."""
         windows, targets = self.main.windows, self.main.targets
@@ -90,11 +90,15 @@ class Binding:
             values[windows.position] = np.where(frame[self.names].isna(), np.nan, values[windows.position])
         return values
 
+    def actual_at(self, series: np.ndarray, offset: np.ndarray, steps: int) -> np.ndarray:
+        """What forecasts from these origins should have been: ``(origins, steps, targets)``."""
+        return cut(self.actual, self.main.windows.grid.bounds, series, self.main.first[series] + offset, steps)
+
     def _rescaled(self) -> bool:
         """Whether the Windowizer saw a transformed ``y``."""
         return any(isinstance(part, Transformed) and self.main in part.walk() for part in self.root.walk())
 
-    def scales(self, actual: np.ndarray, until: np.ndarray, refit: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    def scales(self, until: np.ndarray, refit: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """Each series' deviation and naive error in training.
 
         Where training showed no variation, or with ``refit``, they are of the steps before the offsets ``until``.
@@ -105,8 +109,8 @@ class Binding:
         new = (match < 0)[:, None] | ~(scales[0] > 0) | (refit or self._rescaled())
         if not new.any():
             return scales
-        early = np.arange(len(actual)) < (self.main.first + until).repeat(grid.lengths)
-        values = np.where(early[:, None], actual, np.nan)
+        early = np.arange(len(self.actual)) < (self.main.first + until).repeat(grid.lengths)
+        values = np.where(early[:, None], self.actual, np.nan)
         own = moments(values, grid.bounds)[1], mean_change(values, grid.bounds)
         return np.where(new, own[0], scales[0]), np.where(new, own[1], scales[1])
 
@@ -133,7 +137,7 @@ class Binding:
         rows = np.flatnonzero(windows.position < (self.main.first + until)[windows.series])
         y = self.y
         if y is None and self.main.targets.given:
-            y = pd.DataFrame(self.actual()[windows.position], columns=self.names)
+            y = pd.DataFrame(self.actual[windows.position], columns=self.names)
             y = y.iloc[:, 0] if self.main.targets.flat else y
         return _safe_indexing(self.X, rows), None if y is None else _safe_indexing(y, rows)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..series.grid import bounds_of, cut
+from ..series.grid import bounds_of
 from ..series.statistics import typical
 from .binding import Binding, fit_clone
 from .parts import best
@@ -39,7 +39,7 @@ class Calibration:
         self.needed = math.ceil(1 / min(levels[0], 1 - levels[-1]) - 1 - 1e-9)
         self.reach = max(HORIZONS * steps, LEAST_REACH, 2 * self.needed)
         self.binding = binding
-        deviation = binding.scales(binding.actual(), base)[0]
+        deviation = binding.scales(base)[0]
         self.usual = typical(np.where(deviation > 0, deviation, np.nan), 0.0)
         self.scale = np.where(np.isnan(deviation), self.usual, deviation)
         self.varies = (self.scale > 0).any(0)
@@ -86,9 +86,7 @@ class Calibration:
         series = np.searchsorted(bounds, chosen, "right") - 1
         offset = start[series] + chosen - bounds[series]
         predicted = binding.root.forecaster(Request(series, offset, self.steps))(slice(None))
-        # Bindings of one table differ in the history that they put before its rows.
-        actual = binding.actual()
-        actual = cut(actual, binding.main.windows.grid.bounds, series, binding.main.first[series] + offset, self.steps)
+        actual = binding.actual_at(series, offset, self.steps)
         errors = (actual - predicted) / np.where(self.scale > 0, self.scale, np.nan)[series, None]
         time = np.concatenate([self.time, offset - self.base[series] + self.steps])
         order = np.argsort(time, kind="stable")
@@ -97,7 +95,7 @@ class Calibration:
     def offsets(self, now: int = 0) -> np.ndarray:
         """``(levels, steps, targets)`` to add to a forecast made ``now`` steps after the first origin."""
         if now and not self.scale.all():  # a series that was constant at the first origin may have moved since
-            later = self.binding.scales(self.binding.actual(), self.base + now)[0]
+            later = self.binding.scales(self.base + now)[0]
             self.scale = np.where(self.scale > 0, self.scale, np.nan_to_num(later))
         stop = int(np.searchsorted(self.time, now, "right"))
         start = min(int(np.searchsorted(self.time, now - self.reach)), max(0, stop - self.size // 2))

@@ -1,6 +1,5 @@
 """Adding the covariates of the steps to forecast."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +10,7 @@ from ..series.grid import Grid, extremes, find_ids
 from ..series.placement import count_rows
 from ..series.table import Table, as_pandas, read_table
 from ..series.windows import Windows
+from .parts import through
 
 
 def _read(future: Any, windows: Windows, windowizer: Any) -> Table:
@@ -31,16 +31,16 @@ def _read(future: Any, windows: Windows, windowizer: Any) -> Table:
     return table
 
 
-def prepare_future(future: Any, history: Any, transform: Callable[[Any], Any], windowizer: Any) -> Any:
+def prepare_future(future: Any, history: Any, before: list[Any], windowizer: Any) -> Any:
     """``future`` through the steps before the Windowizer, which expect every column of ``history``."""
     future, history = as_pandas(future), as_pandas(history)
     if not (isinstance(future, pd.DataFrame) and isinstance(history, pd.DataFrame)):
-        return transform(future)
+        return through(before, future)
     absent = [name for name in history.columns if name not in future.columns]
     results = []
     for rows in (np.arange(len(future)) % len(history), -1 - np.arange(len(future)) % len(history)):
         stand_ins = history[absent].iloc[rows].set_axis(future.index)
-        results.append(transform(pd.concat([future, stand_ins], axis=1)[history.columns]))
+        results.append(through(before, pd.concat([future, stand_ins], axis=1)[history.columns]))
     # Two different stand-ins show whether a known column is made from an absent one.
     first, second = (pd.DataFrame(as_pandas(result)) for result in results)
     for name in windowizer.schema_.known_columns:

@@ -38,6 +38,13 @@ def steps_of(estimator: Any) -> list[Any]:
     return [inner for _, step in estimator.steps if step not in (None, "passthrough") for inner in steps_of(step)]
 
 
+def through(transformers: list[Any], data: Any) -> Any:
+    """``data`` after each fitted transformer in turn."""
+    for transformer in transformers:
+        data = transformer.transform(data)
+    return data
+
+
 class Part:
     """Something that forecasts ``horizon`` steps."""
 
@@ -54,6 +61,10 @@ class Part:
     def clip(self, values: np.ndarray) -> np.ndarray:
         """``(..., targets)`` within the bounds that forecasts keep to."""
         return self.children()[0].clip(values) if self.children() else values
+
+    def bounds(self, targets: int) -> np.ndarray:
+        """The lowest and highest forecast of each target, ``(2, targets)``."""
+        return self.clip(np.array([[-np.inf], [np.inf]]).repeat(targets, 1))
 
     def outward(self, values: np.ndarray) -> np.ndarray:
         """Targets in the units of the first Windowizer's ``y``, in the units of this part's."""
@@ -94,10 +105,8 @@ class OneStep(Part):
         def forecast(rows: slice) -> np.ndarray:
             # A series each, so that nothing downstream takes two origins for one rolling forecast.
             data = where.at(where.series[rows], where.position[rows]).apart(1)
-            count = len(data)
-            for step in self.steps[:-1]:
-                data = step.transform(data)
-            return np.asarray(self.steps[-1].predict(data), np.float64).reshape(count, 1, -1)
+            predicted = self.steps[-1].predict(through(self.steps[:-1], data))
+            return np.asarray(predicted, np.float64).reshape(len(data), 1, -1)
 
         return forecast
 
@@ -116,9 +125,7 @@ class Normalised(Part):
         return [self.inner]
 
     def forecaster(self, where: Windows) -> Forecasts:
-        for normaliser in self.normalisers:
-            where = normaliser.transform(where)
-        return self.inner.forecaster(where)
+        return self.inner.forecaster(through(self.normalisers, where))
 
 
 @dataclass
@@ -143,7 +150,7 @@ class Transformed(Part):
         return self._back(self.inner.outward(values))
 
     def clip(self, values: np.ndarray) -> np.ndarray:
-        bounds = self.inner.clip(np.array([[-np.inf], [np.inf]]).repeat(values.shape[-1], 1))
+        bounds = self.inner.bounds(values.shape[-1])
         for side, (bound, tighten) in enumerate(zip(bounds, (np.maximum, np.minimum))):
             if np.isfinite(bound).all():
                 values = tighten(values, self._back(bounds[side : side + 1])[0])
@@ -168,8 +175,7 @@ class Averaged(Part):
         return self.members
 
     def clip(self, values: np.ndarray) -> np.ndarray:
-        edges = np.array([[-np.inf], [np.inf]]).repeat(values.shape[-1], 1)
-        bounds = np.stack([member.clip(edges) for member in self.members])
+        bounds = np.stack([member.bounds(values.shape[-1]) for member in self.members])
         return np.clip(values, bounds[:, 0].min(0), bounds[:, 1].max(0))
 
     def forecaster(self, where: Any) -> Forecasts:

@@ -8,8 +8,8 @@ import torch
 
 from ..estimators.dlinear import DLinearRegressor
 from ..nn.decomposition import decompose
-from ..series.stamps import holds_times
-from ..series.table import as_pandas, read_table
+from ..series.stamps import holds_times, without_periods
+from ..series.table import as_pandas, flatten_quantiles, read_table
 from .parts import steps_of
 
 DATA, MODEL, ALERT = "0.25", "C0", "C3"
@@ -35,11 +35,6 @@ def _finish(ax: Any, xlabel: Any, ylabel: Any, title: Any = None) -> Any:
     return ax
 
 
-def _drawable(times: Any) -> pd.Index:
-    times = pd.Index(times)
-    return times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
-
-
 def _one_series(data: Any, id: Any, time_col: Any, id_col: Any) -> tuple[pd.DataFrame, Any]:
     """One series of a frame or array, indexed by time and in order, and its id."""
     frame = pd.DataFrame(as_pandas(data))
@@ -51,7 +46,7 @@ def _one_series(data: Any, id: Any, time_col: Any, id_col: Any) -> tuple[pd.Data
         if id not in table.ids:
             raise ValueError(f"There is no series {id!r}. The ids start with {table.ids[:5].tolist()}.")
         rows = rows[table.series == table.ids.tolist().index(id)]
-    times = pd.RangeIndex(len(rows)) if table.times is None else _drawable(table.times[rows])
+    times = pd.RangeIndex(len(rows)) if table.times is None else without_periods(table.times[rows])
     if not times.is_unique:
         raise ValueError("These rows hold several series. Pass id_col.")
     return frame[table.columns].iloc[rows].set_axis(times).sort_index(), id
@@ -97,8 +92,7 @@ def plot_forecast(
         if np.ndim(frame) > 2:
             raise ValueError("An array of quantiles does not say its levels. Forecast from a frame to plot bands.")
         frame = pd.DataFrame(frame)
-    if isinstance(frame.columns, pd.MultiIndex):
-        frame = frame.set_axis([f"{name}_q{level:g}" for name, level in frame.columns], axis=1)
+    frame = flatten_quantiles(frame)
     time_col = frame.index.names[-1] if time_col is None else time_col
     id_col = frame.index.names[0] if id_col is None and frame.index.nlevels == 2 else id_col
     if id_col is None and frame.shape[1] > 2 and holds_times(frame.iloc[:, 1]):  # a panel without an index
@@ -147,8 +141,8 @@ def plot_backtest(frame: pd.DataFrame | None, errors: pd.Series, ax: Any) -> Any
             end = one["time"].iloc[-1]
     shown = pd.concat(drawn)
     actual = frame.drop_duplicates("time").sort_values("time")
-    ax.plot(_drawable(actual["time"]), actual["actual"], color=DATA, linewidth=0.8, label="actual")
-    times = _drawable(shown["time"])
+    ax.plot(without_periods(actual["time"]), actual["actual"], color=DATA, linewidth=0.8, label="actual")
+    times = without_periods(shown["time"])
     _bands(ax, times, {float(name[1:]): shown[name] for name in shown if name.startswith("q")})
     ax.plot(times, shown["forecast"], color=MODEL, linewidth=1, label="forecast")
     return _finish(ax, None, frame["target"].iloc[0], str(frame["id"].iloc[0]) if "id" in frame else None)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..series.grid import cut, ranges
+from ..series.grid import ranges
 from .binding import Binding
 from .metrics import POINT_METRICS, ErrorSums, chunks_of
 from .windowed import Request
@@ -21,14 +21,13 @@ class Scorer:
 
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
         binding = Binding(estimator, X, y)
-        steps, actual, main = binding.root.horizon, binding.actual(), binding.main
+        steps = binding.root.horizon
         counts = -(-binding.lengths // steps)
         series, offset = np.arange(len(counts)).repeat(counts), steps * ranges(np.zeros_like(counts), counts)
         forecasts = binding.root.forecaster(Request(series, offset, steps))
-        sums = ErrorSums(*binding.scales(actual, binding.lengths), steps)
+        sums = ErrorSums(*binding.scales(binding.lengths), steps)
         for part in chunks_of(len(series), steps * len(binding.names)):
-            first = main.first[series[part]] + offset[part]
-            sums.add(series[part], cut(actual, main.windows.grid.bounds, series[part], first, steps), forecasts(part))
+            sums.add(series[part], binding.actual_at(series[part], offset[part], steps), forecasts(part))
         value = float(sums.metrics(standardize=self.standardize)[self.metric])
         if np.isnan(value):
             raise ValueError(f"{self.metric} is undefined on these rows: no varying target is observed in them.")

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.tseries.frequencies import to_offset
 from sklearn.model_selection import BaseCrossValidator
 
-from ..series.stamps import read_times
+from ..series.stamps import read_times, without_periods
 from ..series.table import as_pandas, find_column, read_table
 
 
@@ -52,7 +52,7 @@ class TimeSplit(BaseCrossValidator):
             times = read_table(X).times if isinstance(X, pd.DataFrame) else pd.RangeIndex(len(X))
         if times is None:
             raise ValueError("TimeSplit found no times in X. Pass time_col, or use TimeSeriesSplit on ordered rows.")
-        rank, distinct = pd.factorize(times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times, sort=True)
+        rank, distinct = pd.factorize(without_periods(times), sort=True)
         back = range(self.n_splits, -1, -1)
         if self.test_size is None or isinstance(self.test_size, int | np.integer):
             size = len(distinct) // (self.n_splits + 1) if self.test_size is None else self.test_size

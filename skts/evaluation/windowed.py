@@ -18,6 +18,7 @@ from .parts import (
     continued,
     open_composite,
     steps_of,
+    through,
 )
 
 
@@ -41,7 +42,7 @@ class Windowed(Part):
     def __init__(self, before: list[Any], windowizer: Windowizer, after: list[Any], X: Any) -> None:
         self.before, self.windowizer, self.inner = before, windowizer, behind_windowizer(after)
         self.horizon, self.X = self.inner.horizon, X
-        self.table, self.windows = windowizer._windows(self._prepared(X))
+        self.table, self.windows = windowizer._windows(through(before, X))
         assert windowizer.targets_ is not None
         self.targets = windowizer.targets_
         if before and not self.targets.given:
@@ -56,11 +57,6 @@ class Windowed(Part):
             )
         self.first, self.end = self.windows.spans()
 
-    def _prepared(self, X: Any) -> Any:
-        for step in self.before:
-            X = step.transform(X)
-        return X
-
     def children(self) -> list[Part]:
         return [self.inner]
 
@@ -74,7 +70,7 @@ class Windowed(Part):
             return windows
         future = request.future
         if future is not None and self.before:
-            future = prepare_future(future, self.X, self._prepared, self.windowizer)
+            future = prepare_future(future, self.X, self.before, self.windowizer)
         return with_future(windows, future, request.steps, self.windowizer)
 
     def forecaster(self, where: Request) -> Forecasts:

@@ -18,9 +18,15 @@ def holds_times(values: Any) -> bool:
     return values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype)
 
 
+def without_periods(times: Any) -> pd.Index:
+    """An index of the times, with each period as its start."""
+    times = pd.Index(times)
+    return times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
+
+
 def ticks(times: pd.Index) -> np.ndarray:
     """Times or periods as microseconds since the epoch."""
-    return (times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times).as_unit("us").asi8
+    return without_periods(times).as_unit("us").asi8
 
 
 def localize(wall: pd.DatetimeIndex, zone: Any) -> pd.DatetimeIndex:

@@ -27,14 +27,19 @@ def as_pandas(X: Any) -> Any:
     return as_pandas(native.to_pandas()) if isinstance(native, nw.DataFrame | nw.Series) else X
 
 
+def flatten_quantiles(frame: pd.DataFrame) -> pd.DataFrame:
+    """A forecast with its (target, quantile) columns, if it has any, named ``<target>_q<level>``."""
+    if not isinstance(frame.columns, pd.MultiIndex):
+        return frame
+    return frame.set_axis([f"{target}_q{level:g}" for target, level in frame.columns], axis=1)
+
+
 def like(frame: pd.DataFrame, original: Any) -> Any:
     """``frame`` in the library of ``original``; for those without an index, a named index becomes columns."""
     native = nw.from_native(original, eager_only=True, allow_series=True, pass_through=True)
     if not isinstance(native, nw.DataFrame | nw.Series) or native.implementation.is_pandas():
         return frame
-    if isinstance(frame.columns, pd.MultiIndex):
-        frame = frame.set_axis([f"{target}_q{level:g}" for target, level in frame.columns], axis=1)
-    frame = frame.reset_index(drop=frame.index.names == [None]).rename(columns=str)
+    frame = flatten_quantiles(frame).reset_index(drop=frame.index.names == [None]).rename(columns=str)
     out = nw.from_arrow(frame, backend=native.implementation)
     schema = native.schema if isinstance(native, nw.DataFrame) else {}
     dates = [name for name in out.columns[:2] if schema.get(name) == nw.Date]  # the id and the time come first
