@@ -199,3 +199,19 @@ def test_compile():
     compiled = pipeline(compile=True, **options).fit(DATA)
     assert_allclose(compiled.predict(DATA), predictions("DLinear", **options), atol=1e-3)
     assert not any("_orig_mod" in name for name in compiled["m"].module_.state_dict())
+
+
+class Offset(torch.nn.Module):
+    """A loss whose own parameter has a gradient of 1 at every step."""
+
+    def __init__(self):
+        super().__init__()
+        self.offset = torch.nn.Parameter(torch.zeros(()))
+
+    def forward(self, prediction, target):
+        return (prediction - target).square().mean() + self.offset
+
+
+def test_gradients_of_a_loss_with_parameters_do_not_pile_up():
+    model = pipeline(loss=Offset, optimizer=torch.optim.SGD, lr=0.01).fit(DATA)["m"]  # two steps
+    assert_allclose(model.net_.criterion_.loss.offset.item(), -0.02, rtol=1e-6)

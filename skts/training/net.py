@@ -113,8 +113,9 @@ class Net(NeuralNet):
         return step
 
     def _zero_grad_optimizer(self, set_to_none: bool = True) -> None:
-        for weight in self.weights_:  # the optimiser's own method spends longer on its profiling hooks
-            weight.grad = None
+        for group in self.optimizer_.param_groups:  # the optimiser's own method spends longer on its profiling hooks
+            for weight in group["params"]:
+                weight.grad = None
 
     def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         step = super().train_step(batch, **fit_params)
