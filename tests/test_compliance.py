@@ -4,6 +4,7 @@ import inspect
 import re
 
 import pytest
+from sklearn.base import clone
 from sklearn.utils import estimator_checks as checks
 from sklearn.utils import get_tags
 
@@ -23,7 +24,9 @@ pytestmark = [
 
 
 @every_estimator
-def test_check_estimator(estimator):
+def test_check_estimator(estimator, device):
+    if "device" in estimator.get_params():
+        estimator = clone(estimator).set_params(device=device)
     expected = expected_failed_checks(estimator)
     results = checks.check_estimator(estimator, expected_failed_checks=expected)
     assert len(results) > 40

@@ -15,7 +15,7 @@ from torch.testing import assert_close
 from skts import AdapterRegressor, forecast
 from skts.nn import Layout
 from skts.nn.convolution import spectral_convolution
-from skts.nn.decomposition import decompose, strongest_frequencies, through_trend
+from skts.nn.decomposition import decompose, recombine, strongest_frequencies
 from skts.nn.dlinear import DLinear
 from skts.nn.dropout import Dropout
 from skts.nn.informer import ProbSparse, decoder_input
@@ -56,7 +56,8 @@ def test_worked_numbers():
 @given(st.integers(1, 12), st.integers(1, 30))
 def test_dlinear_weights_and_gradients_match_decomposing_the_window(steps, width):
     x, weight = torch.randn(2, 4, steps, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    assert_close(x @ through_trend(weight, width).T, decompose(x, width)[1] @ weight.T)
+    season, trend = decompose(x, width)
+    assert_close(x @ recombine(weight.flip(1), weight, width).T, season @ weight.flip(1).T + trend @ weight.T)
     net = DLinear(Layout(steps, 2, 1), kernel_size=width, individual=False).double()
     seasonal, trend = decompose(x, width)
     losses = (net(x[..., None]).square().sum(), (seasonal @ net.seasonal.T + trend @ net.trend.T).square().sum())
@@ -75,8 +76,9 @@ def test_spectral_convolution_is_convolution(height, width, reach):
 
 def test_bridge():
     x = torch.tensor([np.nan, 2, np.nan, np.nan, 8, np.nan]).view(1, 6, 1)
-    assert_allclose(Bridge(~x.isnan(), 1, x.dtype)(x).ravel(), [2, 2, 4, 6, 8, 8], rtol=1e-6)
-    assert_allclose(Bridge(~x.isnan(), 0.5, x.dtype)(x).ravel()[[0, 1, 4, 5]], [1, 2, 8, 4], rtol=1e-6)
+    assert_allclose(Bridge(~x.isnan(), 1, x.dtype)(x.nan_to_num(99)).ravel(), [2, 2, 4, 6, 8, 8], rtol=1e-6)
+    assert_allclose(Bridge(~x.isnan(), 0.5, x.dtype)(x.nan_to_num(99)).ravel()[[0, 1, 4, 5]], [1, 2, 8, 4], rtol=1e-6)
+    assert not Bridge(x.isinf(), 1, x.dtype)(x.nan_to_num(99)).any()  # nothing is observed
 
 
 def test_dropout_masks_are_fresh_and_unbiased():

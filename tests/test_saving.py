@@ -24,22 +24,22 @@ from .registry import TASKS, Research, every_family, panel, pipeline, small, wav
 SAVED = Path(__file__).parent / "saved"
 
 
-def case(family, task):
+def case(family, task, **params):
     """A fitted estimator, its input and the name of the method that gives its numbers."""
     X = panel().assign(price=lambda d: d.index % 3, kind=lambda d: np.where(d.index % 2, "a", "b"))
     X = X.assign(y=X.y.mask(X.index % 17 == 0), time=X.time.dt.tz_localize("Europe/Paris"))
     win = Windowizer(12, id_col="id", known=["price", "kind"])
     if task == "Imputer":
         X = X[["id", "time", "y"]]
-        return small(family, task, seq_len=12, id_col="id").fit(X), X, "transform"
+        return small(family, task, seq_len=12, id_col="id", **params).fit(X), X, "transform"
     if task == "Regressor":
         return (
-            make_pipeline(win, SeriesScaler("robust"), small(family, pred_len=3, clip=(0, None))).fit(X, X.y),
+            make_pipeline(win, SeriesScaler("robust"), small(family, pred_len=3, clip=(0, None), **params)).fit(X, X.y),
             X,
             "predict",
         )
     method = "predict_proba" if task == "Classifier" else "decision_function"
-    return make_pipeline(win, WindowNormalizer("mean"), small(family, task)).fit(X, X.kind), X, method
+    return make_pipeline(win, WindowNormalizer("mean"), small(family, task, **params)).fit(X, X.kind), X, method
 
 
 def numbers(estimator, X, method):

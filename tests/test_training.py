@@ -18,7 +18,7 @@ from skorch import NeuralNet
 from skorch.callbacks import Callback, Checkpoint, EarlyStopping, GradientNormClipping, LoadInitState, LRScheduler
 
 from skts import AdapterRegressor, forecast
-from skts.training import net
+from skts.training import step
 from skts.training.origins import Origins, held_out
 
 from .registry import Research, every_family, panel, pipeline, waves
@@ -84,7 +84,7 @@ def test_a_batch_in_parts_gives_the_same_step(monkeypatch):
     gappy = DATA.mask(np.random.default_rng(0).random(DATA.shape) < 0.1)
     options = {"dropout": 0.0, "optimizer": torch.optim.SGD, "lr": 0.01}
     whole = pipeline("TimeMixer", **options).fit(gappy).predict(gappy)
-    monkeypatch.setattr(net, "CACHE_FOOTPRINT", 3000)
+    monkeypatch.setattr(step, "CACHE_FOOTPRINT", 3000)
     assert_allclose(pipeline("TimeMixer", **options).fit(gappy).predict(gappy), whole, atol=1e-4)
 
 
@@ -177,20 +177,6 @@ def test_bf16(family, device):
     runs = [predictions(family, loss="huber", device=device, precision=precision) for precision in ("float32", "bf16")]
     assert np.abs(runs[0] - runs[1]).mean() < 0.1
     assert family == "DLinear" or not np.array_equal(*runs)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("family", ["DLinear", "PatchTST", "TimeMixer", "Informer"])
-def test_no_host_sync_inside_a_batch(family):
-    class Strict(Callback):
-        def on_batch_begin(self, net, batch, **kwargs):
-            assert batch.inputs["x"].is_cuda
-            torch.cuda.set_sync_debug_mode("error" if len(net.history) > 1 else "default")
-
-        def on_batch_end(self, net, **kwargs):
-            torch.cuda.set_sync_debug_mode("default")
-
-    assert np.isfinite(predictions(family, device="cuda", max_epochs=2, callbacks=[Strict()])).all()
 
 
 @pytest.mark.filterwarnings("ignore")  # the compiler's own

@@ -172,8 +172,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             windows = windows.at(owner, windows.position[owner] + shift)
         module, device, dtype = self._inference(exact=not self.windowed_)
         feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, adaptive=self.windowed_, dtype=dtype)
-        with torch.inference_mode():
-            logits = torch.cat([module(**self._inputs(windows, feed, rows)) for rows in feed.chunks(module.footprint)])
+        logits = torch.cat(list(feed.map(lambda rows: module(**self._inputs(windows, feed, rows)), module)))
         probabilities = logits.cpu().double().softmax(1).numpy()
         return np.add.reduceat(probabilities, pieces.cumsum() - pieces) / pieces[:, None]
 

@@ -95,7 +95,8 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         time = np.arange(steps)[:, None]
         patterns = [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
         scored = slice(-1, None) if self.windowed_ else slice(None)
-        for rows in feed.chunks(module.footprint):
+
+        def compare(rows: slice) -> tuple[np.ndarray, ...]:
             inputs = feed.take(rows)[0]
             x, missing = inputs["x"][:, scored], inputs["x"].isnan().to(dtype)
             error, blind = torch.full_like(x, torch.nan), missing.mean(1, keepdim=True)
@@ -104,7 +105,9 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
                 error = torch.where(checkable[:, scored], x - estimate[:, scored], error)
             if self.windowed_:
                 blind = torch.maximum(blind, missing[:, -2:-1])
-            yield tuple(part.cpu().double().numpy() for part in (x, error, blind.expand_as(x)))
+            return tuple(part.cpu().double().numpy() for part in (x, error, blind.expand_as(x)))
+
+        return feed.map(compare, module)
 
     def _calibrate(self, windows: Windows) -> None:
         some = slice(None, None, -(-len(windows) // MOST_CALIBRATION_WINDOWS))

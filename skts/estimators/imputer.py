@@ -72,13 +72,15 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
     def _hidden(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
         """Points at a rate that varies by window, and blocks in single channels and in all at once."""
         batch, steps, channels = shape
-        hidden = random.random((batch, channels, steps), np.float32) < random.uniform(0.02, 0.5, (batch, 1, 1))
-        time = np.arange(steps)
-        for width in (1, channels):
-            length = random.integers(1, max(1, steps // 3), (batch, width, 1), endpoint=True)
-            start = random.integers(0, steps - length, endpoint=True)
-            hidden |= (time >= start) & (time < start + length * (random.random(length.shape) < 0.15))
-        return hidden.mT
+        rate = random.uniform(0.02, 0.5, (batch, 1, 1)).astype(np.float32)
+        hidden = random.random((batch, channels, steps), np.float32) < rate
+        blocked = random.random((batch, channels + 1)) < 0.15  # the last column stands for all channels
+        length, place = random.random((2, np.count_nonzero(blocked), 1))
+        length = 1 + np.floor(length * max(1, steps // 3))
+        since = np.arange(steps) - np.floor(place * (steps - length + 1))
+        blocks = np.zeros((*blocked.shape, steps), bool)
+        blocks[blocked] = (since >= 0) & (since < length)
+        return (hidden | blocks[:, :-1] | blocks[:, -1:]).mT
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed values of ``X``, whose rows are time steps. ``y`` is ignored."""
@@ -117,9 +119,12 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
         feed = Feed(windows, self.encoding_, steps, 0, device, adaptive=True)
         total, weights = np.zeros(grid.values.shape), np.zeros(len(grid.values))
         taper = np.minimum(np.arange(steps) + 1, np.arange(steps, 0, -1)) ** 2.0
-        for rows in feed.chunks(module.footprint):
+
+        def fill(rows: slice) -> tuple[slice, np.ndarray]:
             inputs, loc, scale = feed.take(rows)
-            estimate = restore(module, inputs, np.zeros(1, bool))[0].cpu().numpy() * scale + loc
+            return rows, restore(module, inputs, np.zeros(1, bool))[0].cpu().numpy() * scale + loc
+
+        for rows, estimate in feed.map(fill, module):
             position = first[rows, None] + np.arange(steps)
             inside = position < end[rows, None]
             np.add.at(total, position[inside], (estimate * taper[:, None])[inside])

@@ -1,7 +1,6 @@
 """What imputers and detectors share: learning to restore values that were hidden."""
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from ..nn.heads import Head, Reconstructor
@@ -23,8 +22,7 @@ def hide(inputs: dict[str, Tensor], hidden: np.ndarray) -> tuple[dict[str, Tenso
 def restore(module: Head, inputs: dict[str, Tensor], hidden: np.ndarray) -> tuple[Tensor, Tensor]:
     """The module's estimate without the ``hidden`` entries, and which of those can be checked."""
     visible, checkable = hide(inputs, hidden)
-    with torch.inference_mode():
-        return module(**visible), checkable
+    return module(**visible), checkable
 
 
 @parameters

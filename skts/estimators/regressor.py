@@ -249,18 +249,20 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             shape = (len(index), len(targets.names), self.pred_len_)
             require_memory(8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once.")
             out = torch.empty(shape, dtype=torch.float64).mT
-            for chunk in feed.chunks(module.footprint, len(index)):
+
+            def fill(chunk: slice) -> None:
                 inputs, loc, scale = feed.take(index[chunk])
                 if targets.channels is None:
                     loc, scale = (part[feed.series[index[chunk]], None] for part in (own_loc, own_scale))
                 elif not every:
                     loc, scale = loc[..., targets.channels], scale[..., targets.channels]
-                with torch.inference_mode():
-                    z = module(**inputs).cpu()
+                z = module(**inputs).cpu()
                 if not torch.isfinite(z.sum()):
                     raise ValueError("The network's output is not finite: X is far outside the range seen in fit.")
                 loc, scale = loc * targets.slope + targets.offset, scale * targets.slope
                 out[chunk].copy_(z).mul_(torch.from_numpy(scale)).add_(torch.from_numpy(loc))
+
+            list(feed.map(fill, module, len(index)))
             return self._clipped(out.numpy())
 
         return forecast

@@ -48,10 +48,15 @@ class Backbone(nn.Module):
         Numbers in the largest activation of one window. Batches are cut to fit the processor's cache by it.
     separable : bool
         Whether a training batch gives the same gradient when run in parts.
+    static : bool
+        Whether every batch of one shape runs the same operations, reads nothing back from the device, and draws
+        random numbers only through :mod:`skts.nn.dropout`. A GPU then replays training steps from a recording, and a
+        processor runs parts of a batch side by side.
     """
 
     normalization = "standard"
     separable = True
+    static = False
 
     def __init__(self, layout: Layout) -> None:
         super().__init__()

@@ -5,17 +5,17 @@ from torch import Tensor
 from torch.nn import functional as F
 
 
-def _window_means(x: Tensor, width: int) -> Tensor:
-    """The means of ``width`` consecutive steps, from the second step on."""
+def _window_sums(x: Tensor, width: int) -> Tensor:
+    """The sums of ``width`` consecutive steps, from the second step on."""
     total = x.cumsum(-1)
-    return (total[..., width:] - total[..., :-width]).div_(width)
+    return total[..., width:] - total[..., :-width]
 
 
 def decompose(x: Tensor, width: int) -> tuple[Tensor, Tensor]:
     """``(seasonal, trend)``, the trend a moving average with the edge values repeated."""
     front = x[..., :1].expand(*x.shape[:-1], width // 2 + 1)
     back = x[..., -1:].expand(*x.shape[:-1], (width - 1) // 2)
-    trend = _window_means(torch.cat([front, x, back], -1), width)
+    trend = _window_sums(torch.cat([front, x, back], -1), width).div_(width)
     return x - trend, trend
 
 
@@ -24,14 +24,13 @@ def trend_matrix(steps: int, width: int) -> Tensor:
     return decompose(torch.eye(steps, dtype=torch.float64), width)[1]
 
 
-def through_trend(weight: Tensor, width: int) -> Tensor:
-    """Weights that give, on a sequence, what ``weight`` gives on its trend."""
-    steps, front = weight.shape[-1], width // 2
-    spread = _window_means(F.pad(weight, (width, width - 1)), width)
-    if steps == 1:
-        return spread.sum(-1, keepdim=True)
-    first, middle, last = spread.split([front + 1, steps - 2, width - front], -1)
-    return torch.cat([first.sum(-1, keepdim=True), middle, last.sum(-1, keepdim=True)], -1)
+def recombine(seasonal: Tensor, trend: Tensor, width: int) -> Tensor:
+    """The weights that give, on a sequence, what this pair gives on its seasonal part and its trend."""
+    spread = _window_sums(F.pad(trend - seasonal, (width, width - 1)), width)
+    before, inside, after = spread.split_with_sizes([width // 2, trend.shape[-1], (width - 1) // 2], -1)
+    inside[..., 0].add_(before.sum(-1))  # what falls on the padding belongs to the repeated edge values
+    inside[..., -1].add_(after.sum(-1))
+    return seasonal.add(inside, alpha=1 / width)
 
 
 def strongest_frequencies(x: Tensor, top_k: int) -> Tensor:

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from ..limits import require_memory
 from .backbone import Backbone, Layout
-from .decomposition import decompose, through_trend
+from .decomposition import decompose, recombine
 
 
 class _Combine(torch.autograd.Function):
@@ -17,7 +17,7 @@ class _Combine(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, seasonal: Tensor, trend: Tensor, width: int) -> Tensor:
         ctx.width = width
-        return through_trend(trend - seasonal, width).add_(seasonal)
+        return recombine(seasonal, trend, width)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
@@ -31,6 +31,7 @@ class DLinear(Backbone):
     """
 
     normalization = "mean"
+    static = True
 
     def __init__(self, layout: Layout, *, kernel_size: int, individual: bool) -> None:
         super().__init__(layout)

@@ -145,11 +145,12 @@ class Reconstructor(Head):
 
     def forward(self, x: Tensor, observed: Tensor, marks: Tensor | None = None, known: Tensor | None = None) -> Tensor:
         effect = None if self.effects is None else self.effects(known, marks)[0]
-        x, interpolate = x if effect is None else x - effect, Bridge(observed, 1.0, x.dtype)
+        x = torch.where(observed, x if effect is None else x - effect, 0.0)
+        interpolate = Bridge(observed, 1.0, x.dtype)
         # Gains and shares are stored a tenth of their size, so that they learn at the backbone's rate.
         shape = self.backbone(interpolate(x), None, marks) * (10 * self.gain)
         rest = interpolate(x - shape)
         change = F.pad(rest.mT.diff(), (1, 1))
         surprise = change.diff() * observed.mT
-        out = shape + rest + ((-5 * self.share) @ surprise).mT
+        out = torch.baddbmm((shape + rest).mT, self.share.expand(x.shape[0], -1, -1), surprise, alpha=-5).mT
         return out if effect is None else out + effect

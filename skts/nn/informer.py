@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .backbone import Backbone, Layout
+from .dropout import random_integers
 from .layers import Attention, FeedForward, StepEmbedding, output_layer
 
 SCORES_AT_ONCE = 1 << 16
@@ -33,7 +34,7 @@ class ProbSparse(Attention):
 
     def _select(self, q: Tensor, k: Tensor) -> Tensor:
         keys = k.shape[2]
-        sample = torch.randint_like(self.sample, keys) if self.training else self.sample
+        sample = random_integers(keys, self.sample.shape, k.device) if self.training else self.sample
         block = max(1, SCORES_AT_ONCE // keys)
         sparsity = []
         for queries, chosen in zip(q.split(block, 2), sample.split(block)):
@@ -81,6 +82,8 @@ class DecoderLayer(nn.Module):
 
 class Informer(Backbone):
     """An encoder-decoder Transformer with sparse attention."""
+
+    static = True
 
     def __init__(
         self,

@@ -4,40 +4,39 @@ import math
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 EPSILON = 1e-5
 
 
 class Bridge:
-    """Fills the unobserved steps of ``(batch, time, channels)`` from their observed neighbours.
+    """Fills the unobserved steps of a finite ``(batch, time, channels)`` from their observed neighbours.
 
     The fill is the expectation of a zero-mean AR(1) process with coefficient ``persistence``: nearly straight
     across short gaps and fading to zero in long ones, and linear interpolation at 1.
     """
 
     def __init__(self, observed: Tensor, persistence: float, dtype: torch.dtype) -> None:
-        self.observed = observed = observed.mT.contiguous()
+        observed = observed.mT.contiguous()
         steps = observed.shape[2]
         position = torch.arange(steps, device=observed.device)
         # Slot r of `table` is the position of the r-th observed step; unobserved steps land in slot 0.
         seen = observed.long()
         rank = seen.cumsum(2)
-        table = torch.zeros_like(F.pad(rank, (0, 2))).scatter(2, rank * seen, position * seen)
+        table = rank.new_zeros(*rank.shape[:2], steps + 2).scatter(2, rank * seen, position * seen)
         self.before, self.after = table.gather(2, rank), table[..., 1:].gather(2, rank)
         time, count = position.to(dtype), rank.to(dtype)
         has_before, has_after = count.clamp(max=1), (count[..., -1:] - count).clamp(max=1)
         since, until = time - self.before.to(dtype), (self.after.to(dtype) - time).clamp(min=1)
         if persistence == 1:
-            self.right = torch.lerp(1 - has_before, since / (since + until), has_before * has_after)
-            self.left = 1 - self.right
+            self.right = torch.lerp(has_after, since / (since + until), has_before * has_after)
+            self.left = has_before * (1 - self.right)
         else:
             a, b = has_before * (since * math.log(persistence)).exp(), has_after * (until * math.log(persistence)).exp()
             both = 1 - (a * b).square()
             self.left, self.right = a * (1 - b * b) / both, b * (1 - a * a) / both
 
     def __call__(self, x: Tensor) -> Tensor:
-        x = torch.where(self.observed, x.mT, 0.0)
+        x = x.mT
         return torch.addcmul(self.left * x.gather(2, self.before), self.right, x.gather(2, self.after)).mT
 
 
@@ -78,7 +77,8 @@ class InstanceNorm(nn.Module):
         scale = torch.ones_like(loc)
         z = x - loc
         if observed is not None:
-            z = Bridge(observed, self.persistence, z.dtype)(z) if self.persistence else torch.where(observed, z, 0.0)
+            z = torch.where(observed, z, 0.0)
+            z = Bridge(observed, self.persistence, z.dtype)(z) if self.persistence else z
         if self.method == "standard":
             scale = (observed_mean(z.detach().square(), observed) + EPSILON).sqrt()
             return z / scale, loc, scale

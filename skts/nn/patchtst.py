@@ -11,6 +11,7 @@ from .layers import Attention, FeedForward, output_layer, sinusoids
 class PatchTST(Backbone):
     """A Transformer encoder over patches of each channel alone."""
 
+    static = True
     positions: Tensor
 
     def __init__(

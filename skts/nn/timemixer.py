@@ -109,6 +109,8 @@ class MixingBlock(nn.Module):
 class TimeMixer(Backbone):
     """Mixing of seasonal parts and trends across several time scales."""
 
+    static = True
+
     def __init__(
         self,
         layout: Layout,

@@ -12,7 +12,21 @@ class Batch(NamedTuple):
     """A head's keyword arguments, and its target: alone, or with a mask of the entries that count."""
 
     inputs: dict[str, Tensor]
-    target: Tensor | tuple[Tensor, Tensor]
+    target: Tensor | tuple[Tensor, ...]
+
+    @property
+    def wanted(self) -> tuple[Tensor, ...]:
+        """The loss's arguments after the prediction."""
+        return self.target if isinstance(self.target, tuple) else (self.target,)
+
+    def tensors(self) -> list[Tensor]:
+        """The inputs, the target and any mask."""
+        return [*self.inputs.values(), *self.wanted]
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        """This batch with ``function`` applied to each tensor."""
+        target, *mask = map(function, self.wanted)
+        return Batch({key: function(value) for key, value in self.inputs.items()}, (target, *mask) if mask else target)
 
 
 @dataclass

@@ -1,16 +1,18 @@
 """The inputs of a network, gathered a batch at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..nn.heads import Head
 from ..series.calendar import calendar_marks
 from ..series.grid import bounds_of, ranges
 from ..series.windows import Windows
 from .encoding import Encoding
+from .lanes import Lanes, Result
 from .tape import Tape, to_device
 
 INFERENCE_FOOTPRINT = 1 << 20
@@ -78,7 +80,9 @@ class Feed:
             inputs["known"] = self.known.cut(series, first)[0]
         return inputs, loc, scale
 
-    def chunks(self, footprint: int, count: int | None = None) -> Iterator[slice]:
-        """Slices of the windows, or of ``count`` of them, that are a good size for inference."""
-        size = max(1, INFERENCE_FOOTPRINT * (1 if self.device.type == "cpu" else 32) // footprint)
-        return (slice(start, start + size) for start in range(0, len(self) if count is None else count, size))
+    def map(self, function: Callable[[slice], Result], module: Head, count: int | None = None) -> Iterator[Result]:
+        """Apply a function that runs ``module`` to slices of the windows, or of ``count`` of them, in order."""
+        count, on_host = len(self) if count is None else count, self.device.type == "cpu"
+        size = max(1, INFERENCE_FOOTPRINT * (1 if on_host else 32) // module.footprint)
+        chunks = [slice(start, start + size) for start in range(0, count, size)]
+        return (Lanes().map if on_host and module.backbone.static else map)(torch.inference_mode()(function), chunks)

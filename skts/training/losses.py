@@ -23,14 +23,16 @@ class Loss(nn.Module):
     def __init__(self, loss: Any = "mse", weight: Tensor | None = None) -> None:
         super().__init__()
         self.loss = LOSSES[loss] if isinstance(loss, str) else loss() if isinstance(loss, type) else loss
-        self.elementwise = loss in ("mse", "mae", "huber")
+        self.named, self.elementwise = isinstance(loss, str), loss in ("mse", "mae", "huber")
         self.register_buffer("weight", weight, persistent=False)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
         """The mean over all entries, those outside ``mask`` counting as exact."""
         if self.weight is not None:
             return (F.cross_entropy(prediction, target, reduction="none") * self.weight[target]).mean()
-        if mask is not None:
+        if mask is not None and self.elementwise:
+            target = torch.where(mask, target, prediction.detach())
+        elif mask is not None:
             prediction, target = torch.where(mask, prediction, 0.0), torch.where(mask, target, 0.0)
         if self.elementwise and not prediction.is_contiguous():  # in memory order, these kernels need no copies
             prediction, target = prediction.mT, target.mT

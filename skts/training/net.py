@@ -3,23 +3,25 @@
 import math
 import traceback
 from collections.abc import Callable
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 import torch
 from skorch import NeuralNet
-from skorch.callbacks import EpochTimer
+from skorch.callbacks import Checkpoint, EarlyStopping, EpochTimer, GradientNormClipping, LoadInitState, LRScheduler
 from torch import Tensor
 
 from . import parallel
 from .batches import Batch, Examples, Loader
 from .callbacks import BestWeights, Progress
 from .devices import RandomStream
+from .step import Step
 
-CACHE_FOOTPRINT = 1 << 20
 PATIENT_STEPS = 160  # training often sits on a plateau for about this long
 AVERAGED_SHARE = 5  # the average of the weights reaches back about one fifth of the steps taken
+# These never change what a step computes, as freezing a layer would.
+PASSIVE_CALLBACKS = {BestWeights, Progress, EpochTimer, EarlyStopping, Checkpoint, LoadInitState}
+PASSIVE_CALLBACKS |= {LRScheduler, GradientNormClipping}
 
 # glibc hands freed memory back to the system, and each step then faults it in again: a quarter of a step's time.
 # Freeing one large, untouched block raises the amount that it keeps, to 64 MB. Elsewhere this does nothing.
@@ -80,36 +82,11 @@ class Net(NeuralNet):
         limit = self.epoch_size if training or self.epoch_size is None else max(1, self.epoch_size // 4)
         return Loader(dataset, size, limit, training, self.seed, *share)
 
-    def _run(self, batch: Batch, training: bool) -> dict[str, Tensor]:
-        """The loss of a batch, and in training its gradient, in parts that fit the processor's cache."""
-        wanted = batch.target if isinstance(batch.target, tuple) else (batch.target,)
-        target, mask = wanted[0], wanted[-1] if len(wanted) > 1 else None
-        total = size = len(target)
-        if target.is_cpu and not self.compile and (self.module_.backbone.separable or not training):
-            size = math.ceil(total / math.ceil(total * self.module_.footprint / CACHE_FOOTPRINT))
-        counted = 1.0 if mask is None else mask.float().mean().clamp(min=1e-12)
-        losses, predictions = [], []
-        for start in range(0, total, size):
-            part = slice(start, start + size)
-            inputs = batch.inputs if size == total else {key: value[part] for key, value in batch.inputs.items()}
-            reduced = torch.autocast(target.device.type, torch.bfloat16) if self.precision == "bf16" else nullcontext()
-            with self.stream_.active(), reduced:
-                prediction = (self.forward_[0] if training else self.module_)(**inputs).float()
-            loss = self.criterion_(prediction, *(wanted if size == total else (each[part] for each in wanted)))
-            if size < total or mask is not None:
-                loss = loss * (len(prediction) / total / counted)
-            if training:
-                loss.backward()
-            losses.append(loss.detach())
-            predictions.append(prediction.detach())
-        if size == total:
-            return {"loss": losses[0], "y_pred": predictions[0]}
-        return {"loss": torch.stack(losses).sum(), "y_pred": torch.cat(predictions)}
-
     def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
-        step = self._run(batch, training=True)
+        step = self.step_(batch, training=True)
         if self.distributed:
-            parallel.average([weight.grad for weight in self.weights_ if weight.grad is not None])
+            weights = (weight for group in self.optimizer_.param_groups for weight in group["params"])
+            parallel.average([weight.grad for weight in weights if weight.grad is not None])
         return step
 
     def _zero_grad_optimizer(self, set_to_none: bool = True) -> None:
@@ -124,8 +101,7 @@ class Net(NeuralNet):
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
-        with torch.no_grad():
-            return self._run(batch, training=False)
+        return self.step_(batch, training=False)
 
     def _mean(self, losses: list[Tensor], sizes: list[int]) -> tuple[float, list[float]]:
         each = torch.stack(losses).cpu().double()
@@ -160,7 +136,7 @@ class Net(NeuralNet):
     def _epoch(self, train: Loader, valid: Loader | None) -> None:
         datasets = {"dataset_train": train.examples, "dataset_valid": valid and valid.examples}
         train.epoch = len(self.history)
-        self.stream_ = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
+        self.step_.stream = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
         self.notify("on_epoch_begin", **datasets)
         self.run_single_epoch(train, True, "train", self.train_step)
         if self.distributed:
@@ -184,27 +160,30 @@ class Net(NeuralNet):
         self.first_epoch_, self.finished_ = len(self.history), False
         self.notify("on_train_begin", X=X[0], y=None)
         resumed = len(self.history) - self.first_epoch_
-        self.weights_ = [weight for weight in self.module_.parameters() if weight.requires_grad]
-        self.values_ = [weight.detach() for weight in self.weights_]
+        self.values_ = [weight.detach() for weight in self.module_.parameters() if weight.requires_grad]
         self.averages_, self.latest_ = [value.clone() for value in self.values_], self.values_
         self.steps_ = max(0, resumed) * len(train)
-        self.forward_ = [torch.compile(self.module_) if self.compile else self.module_]  # a list: not a new module
-        if valid is not None and (resumed or self.pretrained):
-            self.stream_ = RandomStream(self.seed, torch.device(self.device))
-            self.module_.eval()
-            steps = [self.validation_step(batch) for batch in valid]
-            best.consider(self, self._mean([s["loss"] for s in steps], [len(s["y_pred"]) for s in steps])[0])
+        unchanged = not self.distributed and all(type(each) in PASSIVE_CALLBACKS for _, each in self.callbacks_)
+        options = {"compile": self.compile, "precision": self.precision, "unchanged": unchanged}
+        self.step_: Step = Step(self.module_, self.criterion_, **options)
         try:
+            if valid is not None and (resumed or self.pretrained):
+                self.step_.stream = RandomStream(self.seed, torch.device(self.device))
+                self.module_.eval()
+                steps = [self.validation_step(batch) for batch in valid]
+                best.consider(self, self._mean([s["loss"] for s in steps], [len(s["y_pred"]) for s in steps])[0])
             while len(self.history) < self.first_epoch_ + self.max_epochs and not self.finished_:
                 torch._foreach_copy_(self.values_, self.latest_)
                 self._epoch(train, valid)
         except KeyboardInterrupt as interrupt:
             if not _raised_by_skorch(interrupt):
                 raise
+        finally:
+            self.step_.close()
         self.notify("on_train_end", X=X[0], y=None)
         self.module_.eval().zero_grad()
         if not torch.stack([value.isfinite().all() for value in self.values_]).all():
             raise ValueError(f"The weights became NaN with lr={self.lr}. Try a lower lr.")
-        for name in ("weights_", "values_", "averages_", "latest_", "forward_", "stream_"):
+        for name in ("values_", "averages_", "latest_", "step_"):
             self.__dict__.pop(name, None)
         return self
