@@ -74,10 +74,20 @@ WORKER = """
             if training and len(net.history) == 1:
                 seen.extend(batch.inputs["x"][:, -1, 0].tolist())
 
+    class Weighted(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.level = torch.nn.Parameter(torch.zeros(()))
+
+        def forward(self, prediction, target):
+            return (prediction - target).abs().mean() + 1e-6 * (self.level - target.mean()) ** 2
+
     options = dict(max_epochs=40, patience=1, lr=3e-2, epoch_size=None, callbacks=[Record()])
+    options["loss"] = Weighted
     options["random_state"] = int(os.environ["RANK"])  # they must agree on one all the same
     pipe = pipeline("TimesNet", distributed=True, **options).fit(waves(900)[:700])
     state = dict(seen=seen, epochs=len(pipe["m"].history_), weights=pipe["m"].module_.state_dict())
+    state["weights"]["level"] = pipe["m"].net_.criterion_.loss.level.detach()
     torch.save(state | {"score": pipe.score(waves(900)[700:])}, f"{os.environ['RANK']}.pt")
     torch.distributed.destroy_process_group()
 """

@@ -20,15 +20,17 @@ def _read_case(line: str, labelled: bool) -> tuple[np.ndarray, str | None]:
     return case, label
 
 
-def _check_case(case: np.ndarray, label: str | None, header: dict[str, list[str]], first: np.ndarray) -> None:
-    def says(key: str) -> bool:
-        return [word.lower() for word in header.get(key, [])[:1]] == ["true"]
+def _says(header: dict[str, list[str]], key: str) -> bool:
+    return [word.lower() for word in header.get(key, [])[:1]] == ["true"]
 
-    declared = header.get("dimensions") or header.get("dimension") or [str(1 if says("univariate") else first.shape[1])]
+
+def _check_case(case: np.ndarray, label: str | None, header: dict[str, list[str]], first: np.ndarray) -> None:
+    usual = 1 if _says(header, "univariate") else first.shape[1]
+    declared = header.get("dimensions") or header.get("dimension") or [str(usual)]
     if case.shape[1] != int(declared[0]):
         raise ValueError(f"expected {declared[0]} channels and found {case.shape[1]}")
     length = int((header.get("serieslength") or [str(len(first))])[0])
-    if says("equallength") and len(case) != length:
+    if _says(header, "equallength") and len(case) != length:
         raise ValueError(f"expected {length} steps and found {len(case)}")
     classes = [word.lower() for word in header.get("classlabel", [])[1:]]
     if classes and str(label).lower() not in classes:
@@ -53,22 +55,20 @@ def load_ts(path: str | PathLike[str]) -> tuple[np.ndarray | list[np.ndarray], n
     header: dict[str, list[str]] = {}
     cases: list[np.ndarray] = []
     labels: list[str | float | None] = []
-    flags: set[str] = set()
     for number, text in enumerate(Path(path).read_text(encoding="utf-8-sig").split("\n"), 1):
         line = text.strip()
         if not line or line.startswith(("#", "%")):
             continue
         try:
             if "data" in header:
-                case, label = _read_case(line, bool(flags & {"classlabel", "targetlabel"}))
+                case, label = _read_case(line, _says(header, "classlabel") or _says(header, "targetlabel"))
                 _check_case(case, label, header, cases[0] if cases else case)
                 cases.append(case)
-                labels.append(float(str(label)) if "targetlabel" in flags else label)
+                labels.append(float(str(label)) if _says(header, "targetlabel") else label)
             elif line.startswith("@") and len(line) > 1:
                 key, *words = line[1:].split()
                 header[key.lower()] = words
-                flags |= {key.lower()} if words and words[0].lower() == "true" else set()
-                if "timestamps" in flags:
+                if _says(header, "timestamps"):
                     raise ValueError("time-stamped values are not supported; resample them to regular steps")
             else:
                 raise ValueError("expected a header line that starts with @, up to @data")

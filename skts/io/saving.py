@@ -124,7 +124,8 @@ def load(path: str | PathLike[str], *, device: str = "cpu", trusted: Iterable[An
     device : str, default="cpu"
         Where its networks are to run.
     trusted : list of types, functions or their full names, default=()
-        What the file may use besides skts and scikit-learn. The error for any other lists their names.
+        What the file may use besides skts and the types that skops trusts, which leave out scikit-learn's trees.
+        The error for any other lists their names.
 
     Returns
     -------
