@@ -6,6 +6,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from skts.training.devices import faithful
+
 settings.register_profile("quick", max_examples=20, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -15,6 +17,13 @@ DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available() + ["mps"] * torch.backe
 @pytest.fixture(params=DEVICES)
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def bare_device(device):
+    """For networks that run without an estimator."""
+    with faithful(torch.device(device)):
+        yield device
 
 
 @pytest.fixture(scope="session")

@@ -103,9 +103,9 @@ VARIANTS = [(family, {}) for family in FAMILIES] + [
 
 @pytest.mark.parametrize(("family", "params"), VARIANTS)
 @pytest.mark.parametrize("seq_len", [1, 23])
-def test_a_window_is_the_same_alone_in_any_batch_and_again(family, params, seq_len, device):
-    net = network(family, seq_len, **params).to(device)
-    x, marks = (part.to(device) for part in batch(seq_len))
+def test_a_window_is_the_same_alone_in_any_batch_and_again(family, params, seq_len, bare_device):
+    net = network(family, seq_len, **params).to(bare_device)
+    x, marks = (part.to(bare_device) for part in batch(seq_len))
     net(x, None, marks).sum().backward()
     assert all(weight.grad is None or weight.grad.isfinite().all() for weight in net.parameters())
     together = net.eval()(x, None, marks)

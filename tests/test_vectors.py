@@ -79,7 +79,7 @@ class Vector:
 
 
 @pytest.mark.parametrize("individual", [False, True])
-def test_dlinear(individual, device):
+def test_dlinear(individual, bare_device):
     v = Vector("dlinear_forecast" + "_individual" * individual)
 
     def get(layer, part):
@@ -89,22 +89,22 @@ def test_dlinear(individual, device):
 
     state = {"seasonal": get("Seasonal", "weight"), "trend": get("Trend", "weight")}
     state["bias"] = get("Seasonal", "bias") + get("Trend", "bias")
-    v.check(DLinear(v.layout(None), kernel_size=5, individual=individual), state, device)
+    v.check(DLinear(v.layout(None), kernel_size=5, individual=individual), state, bare_device)
 
 
 @pytest.mark.parametrize("training", [False, True])
-def test_patchtst(training, device):
+def test_patchtst(training, bare_device):
     v = Vector("patchtst_forecast")
     options = v.options("patch_len", "stride", "d_model", "n_heads", "e_layers", "d_ff", "activation")
     options["dropout"] = 1e-12  # drops nothing, but takes the path of training
     state = {"embed.weight": v["patch_embedding.value_embedding.weight"]} | v.layer("norm", "encoder.norm")
     state |= v.encoder_layer("layers", 0, 0) | v.encoder_layer("layers", 2, 1) | v.layer("head", "head.linear")
     state["head.weight"] = state["head.weight"].view(8, 8, -1).mT.flatten(1)
-    v.check(PatchTST(v.layout("standard"), head_dropout=0.0, **options), state, device, alone=training)
+    v.check(PatchTST(v.layout("standard"), head_dropout=0.0, **options), state, bare_device, alone=training)
 
 
 @pytest.mark.parametrize("task", ["forecast", "impute", "reconstruct", "classify"])
-def test_timesnet(task, device):
+def test_timesnet(task, bare_device):
     v = Vector(f"timesnet_{task}")
     build = partial(TimesNet, embed="timeF", **v.options("top_k", "num_kernels", "d_model", "d_ff", "e_layers"))
     state = {"embed.weight": v.embedding("enc_embedding")} | v.layer("norm", "layer_norm")
@@ -120,11 +120,11 @@ def test_timesnet(task, device):
         net = build(v.layout("standard"))
         state |= v.layer("project", "projection")
         state |= v.layer("stretch", "predict_linear") if task == "forecast" else {}
-    v.check(net, state, device, alone=True)
+    v.check(net, state, bare_device, alone=True)
 
 
 @pytest.mark.parametrize("variant", ["", "_max", "_mixed_channels"])
-def test_timemixer(variant, device):
+def test_timemixer(variant, bare_device):
     v = Vector(f"timemixer_forecast{variant}")
     independent = bool(v.config["channel_independence"])
     options = v.options(*(key for key in v.config if key.startswith(("down_", "d_", "e_"))))
@@ -155,10 +155,10 @@ def test_timemixer(variant, device):
                 mixing = f"{theirs}.mixing_multi_scale"
                 state |= v.layer(f"{ours}.down.{i}.{j}", f"{mixing}_season.down_sampling_layers.{i}.{j}")
                 state |= v.layer(f"{ours}.up.{i}.{j}", f"{mixing}_trend.up_sampling_layers.{1 - i}.{j}")
-    v.check(net, state, device)
+    v.check(net, state, bare_device)
 
 
-def test_informer(device):
+def test_informer(bare_device):
     v = Vector("informer_forecast")
     names = "label_len factor distil d_model n_heads e_layers d_layers d_ff activation"
     net = Informer(v.layout(None), embed="timeF", **v.options(*names.split()))
@@ -174,4 +174,4 @@ def test_informer(device):
     state |= v.layer("decoder_norm", "decoder.norm") | v.layer("project", "decoder.projection")
     sparse = [name for name, module in net.named_modules() if isinstance(module, ProbSparse)]
     state |= {f"{name}.sample": v.arrays[f"key_sample_{i}"] for i, name in enumerate(sparse)}
-    v.check(net, state, device)
+    v.check(net, state, bare_device)

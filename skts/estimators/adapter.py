@@ -23,6 +23,7 @@ class AdapterRegressor(NeuralRegressor):
         None,
     )
     loss: Any = "mse"
+    mixup: float = 0.0
     normalize: bool = False
 
     _backbone = Adapter

@@ -56,6 +56,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     """
 
     loss: Any = "mse"
+    mixup: float = 0.0
     solver: str = parameter(
         "auto",
         '{"auto", "exact", "adam"}',

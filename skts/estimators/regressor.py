@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,12 @@ from sklearn.utils import Tags, check_array, check_consistent_length
 
 from ..limits import require_memory
 from ..nn.heads import Forecaster
-from ..parameters import COUNT, parameter, parameters
+from ..parameters import COUNT, SHARE, one_of, parameter, parameters
 from ..series.grid import Grid, find_ids, ranges
 from ..series.statistics import Scaling, value_range
 from ..series.targets import Targets
 from ..series.windows import Windows, sample_windows
+from ..training.augmentation import mix
 from ..training.batches import Batch, Examples
 from ..training.exact import Problem
 from ..training.feed import Feed
@@ -64,7 +66,21 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         None, "(low, high) or None", "Bounds of forecasts and quantiles; either may be None.", tuple, list, None
     )
 
-    loss: Any = "mae"
+    loss: Any = parameter(
+        "spectral",
+        '{"spectral", "mse", "mae", "huber"} or torch loss',
+        'The loss, on standardised values. "mse" aims at the mean and "mae" at the median. "spectral" is mostly the '
+        "absolute error of the horizon's Fourier coefficients, and lies between the two.",
+        one_of("spectral", "mse", "mae", "huber"),
+        callable,
+    )
+    mixup: float = parameter(
+        0.5,
+        "float",
+        "The share of training windows to which a random multiple of another is added, against overfitting. Only "
+        "behind a Windowizer without ``known`` columns, for targets that are columns of X.",
+        SHARE,
+    )
 
     _head = Forecaster
 
@@ -212,12 +228,19 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         every = problem.columns == list(range(source.values.shape[1]))
         columns = slice(None) if every else torch.tensor(problem.columns, device=device)
 
-        def gather(index: np.ndarray, random: np.random.Generator) -> Batch:
+        def gather(index: np.ndarray, random: np.random.Generator, mixup: float = 0.0) -> Batch:
             y, gappy, _, _ = outputs.cut(origins.series[index], problem.horizon_at[index])
-            y = y if every else y[..., columns]
-            return Batch(feed.take(index)[0], (y, ~y.isnan()) if gappy else y)
+            inputs, y = feed.take(index)[0], y if every else y[..., columns]
+            if mixup:
+                inputs["x"], y = mix(inputs["x"], y, mixup, random)
+                if "observed" in inputs:
+                    inputs["observed"] = ~inputs["x"].isnan()
+            return Batch(inputs, (y, ~y.isnan()) if gappy else y)
 
-        train, valid = (Examples(np.flatnonzero(part), gather) for part in (origins.train, origins.valid))
+        # A sum of windows says nothing of what covariates do, or of how one series makes another.
+        mixup = self.mixup if head.effects is None and not head.free else 0.0
+        train = Examples(np.flatnonzero(origins.train), partial(gather, mixup=mixup))
+        valid = Examples(np.flatnonzero(origins.valid), gather)
         if self.windowed_:  # or a short series would be stopped, or out of epochs, after a handful of steps
             train.index = np.tile(train.index, max(1, SMALLEST_EPOCH // len(train)))
         self._train(head, (train, valid), seed, pretrained=pretrained)

@@ -86,8 +86,8 @@ class Attention(nn.Module):
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
         """Mix the values; all are ``(batch, heads, steps, width)``."""
-        if not (self.training and self.dropout.p and q.is_cpu):
-            return F.scaled_dot_product_attention(q, k, v, dropout_p=self.dropout.p * self.training)
+        if not self.training or (q.is_cpu and not self.dropout.p):  # on a GPU, its gradient varies between runs
+            return F.scaled_dot_product_attention(q, k, v)
         # Keys down and queries across: products with a narrow result are several times slower on a CPU.
         weights = (k @ (q.mT * self.width**-0.5)).softmax(-2)
         return (v.mT @ self.dropout(weights)).mT

@@ -8,6 +8,14 @@ from torch import Tensor, nn
 EPSILON = 1e-5
 
 
+def _at(x: Tensor, steps: Tensor) -> Tensor:
+    """Those steps of ``(batch, channels, time)``. On a GPU, ``gather`` would add up its gradient in any order."""
+    if not (x.is_cuda and x.requires_grad):
+        return x.gather(2, steps)
+    batch, channel = (torch.arange(size, device=x.device) for size in x.shape[:2])
+    return x[batch[:, None, None], channel[:, None], steps]
+
+
 class Bridge:
     """Fills the unobserved steps of a finite ``(batch, time, channels)`` from their observed neighbours.
 
@@ -36,8 +44,7 @@ class Bridge:
             self.left, self.right = a * (1 - b * b) / both, b * (1 - a * a) / both
 
     def __call__(self, x: Tensor) -> Tensor:
-        x = x.mT
-        return torch.addcmul(self.left * x.gather(2, self.before), self.right, x.gather(2, self.after)).mT
+        return torch.addcmul(self.left * _at(x.mT, self.before), self.right, _at(x.mT, self.after)).mT
 
 
 def observed_mean(x: Tensor, observed: Tensor | None) -> Tensor:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import torch
 
-_RANDOM_STATE_LOCK = threading.RLock()
+_GLOBAL_STATE_LOCK = threading.RLock()
 
 
 def resolve_device(name: str | torch.device, distributed: bool = False) -> torch.device:
@@ -27,6 +27,17 @@ def resolve_device(name: str | torch.device, distributed: bool = False) -> torch
         return torch.device(name)
     index = int(os.environ.get("LOCAL_RANK", 0)) if distributed else torch.accelerator.current_device_index()
     return torch.device(name, index)
+
+
+@contextmanager
+def faithful(device: torch.device) -> Iterator[None]:
+    """Inside the block, a GPU's convolutions repeat exactly and keep float32's digits, as a processor's do."""
+    if device.type != "cuda":
+        yield
+        return
+    cudnn = torch.backends.cudnn
+    with _GLOBAL_STATE_LOCK, cudnn.flags(cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=False):
+        yield
 
 
 class RandomStream:
@@ -52,7 +63,7 @@ class RandomStream:
     @contextmanager
     def active(self) -> Iterator[None]:
         """Draw from this stream inside the block."""
-        with _RANDOM_STATE_LOCK:
+        with _GLOBAL_STATE_LOCK:
             self._swap()
             try:
                 yield

@@ -11,6 +11,7 @@ from ..nn.heads import Head
 from ..series.calendar import calendar_marks
 from ..series.grid import bounds_of, ranges
 from ..series.windows import Windows
+from .devices import faithful
 from .encoding import Encoding
 from .lanes import Lanes, Result
 from .tape import Tape, to_device
@@ -85,4 +86,9 @@ class Feed:
         count, on_host = len(self) if count is None else count, self.device.type == "cpu"
         size = max(1, INFERENCE_FOOTPRINT * (1 if on_host else 32) // module.footprint)
         chunks = [slice(start, start + size) for start in range(0, count, size)]
-        return (Lanes().map if on_host and module.backbone.static else map)(torch.inference_mode()(function), chunks)
+
+        def run(chunk: slice) -> Result:
+            with torch.inference_mode(), faithful(self.device):
+                return function(chunk)
+
+        return Lanes().map(run, chunks) if on_host and module.backbone.static else map(run, chunks)

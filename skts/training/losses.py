@@ -7,7 +7,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+SPECTRAL_SHARE = 0.8
+
+
+def spectral_loss(prediction: Tensor, target: Tensor) -> Tensor:
+    """The absolute error of ``(batch, steps, outputs)``, mostly of its Fourier coefficients (Wang et al., 2025).
+
+    Errors at neighbouring steps are strongly correlated, and those at different frequencies much less.
+    """
+    error = (prediction - target).mT
+    return torch.lerp(error.abs().mean(), torch.fft.rfft(error, norm="ortho").abs().mean(), SPECTRAL_SHARE)
+
+
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "spectral": spectral_loss,
     "mse": F.mse_loss,
     "mae": F.l1_loss,
     "huber": F.huber_loss,

@@ -10,7 +10,7 @@ from torch import Tensor
 from ..nn.dropout import drawing_from
 from ..nn.heads import Head
 from .batches import Batch
-from .devices import RandomStream
+from .devices import RandomStream, faithful
 from .graphs import Replay
 from .lanes import Lanes
 from .losses import Loss
@@ -42,9 +42,9 @@ class Step:
         self.replay = None
 
     def __call__(self, batch: Batch, training: bool) -> dict[str, Tensor]:
-        if self.replay is not None:
-            with self.stream.active():  # outside the recording, where a generator's state may be set
-                return self.replay(self._whole, batch, training)
+        if not batch.wanted[0].is_cpu:
+            with self.stream.active(), faithful(batch.wanted[0].device):  # a recording could not set these
+                return self.replay(self._whole, batch, training) if self.replay else self._whole(batch, training)
         parts = self._cut(batch, training)
         if len(parts) == 1:
             return self._whole(batch, training, self.stream.active())
@@ -60,7 +60,7 @@ class Step:
 
     def _cut(self, batch: Batch, training: bool) -> list[Batch]:
         total = len(batch.wanted[0])
-        if not batch.wanted[0].is_cpu or self.compile or (training and not self.module.backbone.separable):
+        if self.compile or (training and not self.module.backbone.separable):
             return [batch]
         work = total * self.module.footprint
         lanes = self.lanes.count(min(total, work // LANE_FOOTPRINT)) if self.static else 1

@@ -4,11 +4,13 @@ import argparse
 import importlib
 import warnings
 
+import torch
+
 from .data import ROOT
 from .report import write
 
 SECTIONS = {
-    "speed": ["dlinear", "steps", "inference", "panel", "pypots"],
+    "speed": ["dlinear", "steps", "inference", "panel", "pypots", "cuda"],
     "accuracy": ["linear", "networks", "best"],
     "work": ["m4", "covariates", "intervals", "small", "imputation", "classification", "detection"],
     "surface": ["calls", "memory"],
@@ -25,4 +27,7 @@ if __name__ == "__main__":
         parser.exit(message=f"Skipped: there is no data at {ROOT}. Set SKTS_DATA.\n")
     warnings.simplefilter("ignore")
     for name in chosen:
+        if name == "cuda" and not torch.cuda.is_available():
+            print("Skipped cuda: there is no such device.")
+            continue
         write(name, *getattr(importlib.import_module(f".{MODULES[name]}", __package__), name)())

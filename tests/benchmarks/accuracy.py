@@ -1,9 +1,11 @@
 """Forecast errors under the papers' protocol. Every choice is made on validation rows."""
 
 import time
+from functools import partial
 from itertools import product
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.ensemble import VotingRegressor
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
@@ -11,7 +13,7 @@ from sklearn.pipeline import Pipeline
 import skts
 
 from . import data
-from .report import duration, each, verdict
+from .report import DEVICE, duration, each, verdict
 
 HORIZONS = (96, 192, 336, 720)
 LINEAR = {"ETTh1": (0.379, 0.408, 0.440, 0.471), "ETTh2": (0.300, 0.387, 0.490, 0.704), "ILI": (2.208,)}
@@ -59,101 +61,128 @@ def linear():
 
 LOOK_BACK = {"PatchTST": 336, "TimeMixer": 96, "TimesNet": 96, "Informer": 96}
 ALTERNATIVE = {
-    "PatchTST": (512, {"patch_len": 24, "stride": 24, "dropout": 0.3}),
+    "PatchTST": (512, {"patch_len": 24, "stride": 12}),
     "TimeMixer": (336, {"e_layers": 1, "d_model": 8, "d_ff": 16, "dropout": 0.3, "epoch_size": 4096}),
     "TimesNet": (96, {"top_k": 3, "num_kernels": 3, "e_layers": 1, "d_model": 32, "dropout": 0.3, "lr": 5e-4}),
     "Informer": (96, {"factor": 1, "d_model": 16, "e_layers": 1, "lr": 5e-3}),
 }
 
 
-def run(family, name, seq_len, params, seed=0):
-    """The validation loss, test MSE and seconds of one fit."""
-    start = time.perf_counter()
-    pipe = fit(family, name, 24 if name == "ILI" else 96, seq_len, random_state=seed, **params)
-    spent = time.perf_counter() - start
-    return min(pipe["m"].history_[:, "valid_loss"]), error(pipe, name, "test"), spent
-
-
-def network_row(family, name):
-    candidates = [(LOOK_BACK[family], {}), ALTERNATIVE[family]]
+def candidates(family, name):
+    """Look-backs and settings; the first is the default."""
     if name == "ILI":
-        candidates = [(104, {}), (36, {}), (104, ALTERNATIVE[family][1])]
-    runs = [run(family, name, *candidate) for candidate in candidates]
-    chosen = int(np.argmin([loss for loss, _, _ in runs]))
-    seeds = [runs[chosen][1]] + [
-        run(family, name, *candidates[chosen], seed)[1] for seed in (1, 2) if runs[chosen][2] < 300
-    ]
-    paper = PUBLISHED[family][name]
-    goal = INFORMER_GOALS.get(name) if family == "Informer" else None
-    default, mean, (seq_len, params) = runs[0][1], np.mean(seeds), candidates[chosen]
-    spread = f" ({min(seeds):.3f} to {max(seeds):.3f})" if len(seeds) > 1 else ""
-    return [
-        family,
-        name,
-        f"{paper:.3f}" + (f" (target {goal})" if goal else ""),
-        f"{default:.3f}, {verdict(default <= 1.05 * (goal or paper))}",
-        duration(runs[0][2]),
-        f"{seq_len}, {'alternative' if params else 'defaults'}",
-        f"{mean:.3f}{spread}, {verdict(mean <= (goal or 1.02 * paper))}",
-    ]
+        return [(104, {}), (36, {}), (104, ALTERNATIVE[family][1])]
+    return [(LOOK_BACK[family], {}), ALTERNATIVE[family]]
+
+
+def run(job):
+    """The validation loss, test MSE and seconds of one fit."""
+    family, name, candidate, seed = job
+    seq_len, params = candidates(family, name)[candidate]
+    start = time.perf_counter()
+    pipe = fit(family, name, 24 if name == "ILI" else 96, seq_len, random_state=seed, device=DEVICE, **params)
+    spent = time.perf_counter() - start
+    result = min(pipe["m"].history_[:, "valid_loss"]), error(pipe, name, "test"), spent
+    print(job, result, flush=True)
+    return result
+
+
+def spread(values, digits=3):
+    mean, low, high = (f"{value:.{digits}f}" for value in (np.mean(values), min(values), max(values)))
+    return f"{mean} ({low} to {high})" if len(values) > 1 else mean
 
 
 def networks():
-    header = [
-        "Model",
-        "Data",
-        "Published",
-        "Defaults: within 5%",
-        "Their fit, one thread",
-        "Chosen",
-        "Chosen: within 2%",
-    ]
-    return header, each(lambda case: network_row(*case), [(family, name) for family in PUBLISHED for name in LINEAR])
+    def rows():
+        cases = [(family, name) for family in sorted(PUBLISHED, reverse=True) for name in LINEAR]
+        jobs = [(*case, i, 0) for case in cases for i in range(len(candidates(*case)))]
+        runs = dict(zip(jobs, each(run, jobs)))
+        chosen = {case: min(range(len(candidates(*case))), key=lambda i: runs[*case, i, 0][0]) for case in cases}
+        jobs = [(*case, i, seed) for case, i in chosen.items() if runs[*case, i, 0][2] < 300 for seed in (1, 2)]
+        runs |= dict(zip(jobs, each(run, jobs)))
+        for (family, name), i in chosen.items():
+            seeds = [result[1] for job, result in runs.items() if job[:3] == (family, name, i)]
+            paper, goal = PUBLISHED[family][name], INFORMER_GOALS.get(name) if family == "Informer" else None
+            default, mean, (seq_len, params) = runs[family, name, 0, 0][1], np.mean(seeds), candidates(family, name)[i]
+            yield [
+                family,
+                name,
+                f"{paper:.3f}" + (f" (target {goal})" if goal else ""),
+                f"{default:.3f}, {verdict(default <= 1.05 * (goal or paper))}",
+                f"{seq_len}, {'alternative' if params else 'defaults'}",
+                f"{spread(seeds)}, {verdict(mean <= (goal or 1.02 * paper))}",
+            ]
+
+    return ["Model", "Data", "Published", "Defaults: within 5%", "Chosen", "Chosen: within 2%"], rows(), (), DEVICE
 
 
-def vote(horizon, losses, look_backs):
-    """The mean of DLinear models, on the channels as a panel: a VotingRegressor takes one target."""
-    settings = {"mse": {}, "mae": {"max_epochs": 3, "batch_size": 512, "epoch_size": None, "lr": 3e-4}}
-    members = []
-    for loss, seq_len in product(losses, look_backs):
-        model = skts.DLinearRegressor(pred_len=horizon, loss=loss, random_state=0, **settings[loss])
-        members.append(
-            (f"{loss} {seq_len}", Pipeline([("win", skts.Windowizer(seq_len, id_col="variable")), ("m", model)]))
-        )
-    return members
+EPOCH = {"batch_size": 256, "epoch_size": 32768}
+MEMBERS = {
+    "mse": skts.DLinearRegressor(),
+    "spectral": skts.DLinearRegressor(loss="spectral", lr=3e-4, max_epochs=4, **EPOCH),
+    "PatchTST": skts.PatchTSTRegressor(patch_len=24, stride=24, dropout=0.1, max_epochs=10, **EPOCH),
+}
+LINEAR_THREE = {kind: [(kind, seq_len) for seq_len in (336, 512, 720)] for kind in ("mse", "spectral")}
+VOTES = {
+    "one linear": [("mse", 336)],
+    "three linear": LINEAR_THREE["mse"],
+    "three spectral": LINEAR_THREE["spectral"],
+    "three linear and PatchTST": [*LINEAR_THREE["mse"], ("PatchTST", 336)],
+    "three spectral and PatchTST": [*LINEAR_THREE["spectral"], ("PatchTST", 336)],
+}
 
 
-def best_row(name, horizon):
+def vote(members, horizon, seed=0):
+    """A VotingRegressor's parameters. It takes one target, so the channels are a panel."""
+    estimators = []
+    for kind, seq_len in members:
+        model = clone(MEMBERS[kind]).set_params(pred_len=horizon, random_state=seed)
+        win = skts.Windowizer(seq_len, id_col="variable")
+        estimators.append((f"{kind} {seq_len}", Pipeline([("win", win), ("m", model)])))
+    return {"estimators": estimators, "weights": [2 if kind == "PatchTST" else 1 for kind, _ in members]}
+
+
+def long_split(name):
+    """The channels as a panel, and the times at which validation and testing start."""
     frame, train, test = data.split(name)
-    long = frame.melt(ignore_index=False)
+    return frame.melt(ignore_index=False), frame.index[train], frame.index[test]
 
-    def score(estimator, X, y, start=frame.index[train], stride=5):
-        return -skts.backtest(estimator, X, y, start=start, stride=stride).metrics(standardize=True)["mse"]
 
-    options = product([["mse"], ["mae"], ["mse", "mae"]], [[336], [720], [336, 720]])
-    known = long[long.index < frame.index[test]]
-    fold = np.flatnonzero(known.index < frame.index[train]), np.flatnonzero(known.index >= frame.index[train])
-    grid = {"estimators": [vote(horizon, *option) for option in options]}
-    search = GridSearchCV(VotingRegressor([]), grid, scoring=score, cv=[fold], refit=False, error_score="raise")
-    model = VotingRegressor(**search.fit(known, known.value).best_params_)
-    model.fit(known.iloc[fold[0]], known.value.iloc[fold[0]])
-    return ", ".join(label for label, _ in model.estimators), -score(model, long, long.value, frame.index[test], 1)
+def panel_score(estimator, X, y, start, stride=5):
+    return -skts.backtest(estimator, X, y, start=start, stride=stride).metrics(standardize=True)["mse"]
+
+
+def validate(job):
+    """Each vote's MSE on the validation rows."""
+    name, horizon = job
+    long, valid, test = long_split(name)
+    known = long[long.index < test]
+    fold = np.flatnonzero(known.index < valid), np.flatnonzero(known.index >= valid)
+    grid = [{key: [value] for key, value in vote(members, horizon).items()} for members in VOTES.values()]
+    scoring = partial(panel_score, start=valid)
+    search = GridSearchCV(VotingRegressor([]), grid, scoring=scoring, cv=[fold], refit=False, error_score="raise")
+    return -search.fit(known, known.value).cv_results_["mean_test_score"]
+
+
+def examine(job):
+    """A vote's MSE on the test rows."""
+    name, label, seed, horizon = job
+    long, valid, test = long_split(name)
+    train = long[long.index < valid]
+    model = VotingRegressor(**vote(VOTES[label], horizon, seed)).fit(train, train.value)
+    return -panel_score(model, long, long.value, test, 1)
 
 
 def best():
     def rows():
         for name, goal in DUET.items():
             start = time.perf_counter()
-            results = list(each(lambda horizon, name=name: best_row(name, horizon), HORIZONS))
-            for horizon, (members, mse) in zip(HORIZONS, results):
-                yield [name, horizon, members, f"{mse:.3f}", ""]
-            mean, spent = np.mean([mse for _, mse in results]), duration(time.perf_counter() - start)
-            yield [
-                name,
-                "mean",
-                f"all searches took {spent}",
-                f"{mean:.4f}",
-                f"under DUET's {goal}, {verdict(mean < goal)}",
-            ]
+            errors = np.mean(list(each(validate, product([name], HORIZONS))), 0)
+            label, spent = list(VOTES)[errors.argmin()], duration(time.perf_counter() - start)
+            print(name, dict(zip(VOTES, errors.round(4).tolist())))
+            seeds = np.reshape(list(each(examine, product([name], [label], range(3), HORIZONS))), (3, -1))
+            by_horizon = " ".join(f"{value:.3f}" for value in seeds.mean(0))
+            target = f"under {goal}, {verdict(seeds.mean() < goal)}"
+            yield [name, label, spent, by_horizon, spread(seeds.mean(1), 4), target]
 
-    return ["Data", "Horizon", "Members (loss, `seq_len`)", "Test MSE", "Target"], rows()
+    return ["Data", "Chosen", "The search", "Test MSE by horizon", "Mean", "DUET's mean"], rows()

@@ -44,15 +44,16 @@ def neuralforecast(family, seq_len, pred_len, channels, steps, ours):
     elif family == "TimeMixer":
         options |= {name: ours[name] for name in ("d_model", "d_ff", "e_layers", "down_sampling_layers")}
         options |= {"n_series": channels, "channel_independence": 1}
-    elif family != "DLinear":
+    elif family == "DLinear":
+        options |= {"windows_batch_size": ours["batch_size"] * channels}
+    else:
         options |= {"hidden_size": ours["d_model"], "conv_hidden_size": ours["d_ff"]}
         options |= {"encoder_layers": ours["e_layers"]}
         options |= {"n_head": ours["n_heads"], "factor": ours["factor"]} if family == "Informer" else {}
     if "dropout" in ours:
         options["dropout"] = ours["dropout"]
-    model = getattr(models, family)(
-        h=pred_len, input_size=seq_len, max_steps=steps, enable_checkpointing=False, **options, **QUIET
-    )
+    options |= QUIET | {"accelerator": ours["device"], "devices": 1, "enable_checkpointing": False}
+    model = getattr(models, family)(h=pred_len, input_size=seq_len, max_steps=steps, **options)
     return NeuralForecast([model], freq=pd.offsets.Hour())
 
 

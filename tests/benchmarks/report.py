@@ -1,5 +1,6 @@
 """Timing, and writing a section of docs/benchmarks.md."""
 
+import os
 import platform
 import re
 import statistics
@@ -11,6 +12,7 @@ import torch
 from joblib import Parallel, delayed
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
+DEVICE = os.environ.get("SKTS_DEVICE", "cpu")  # of the networks' accuracy
 
 
 def each(function, items):
@@ -53,7 +55,7 @@ def ratio_row(work, ours, theirs, target, peer):
 RATIO_HEADER = ["Work", "skts", "Peer", "Ratio", "Target"]
 
 
-def write(section, header, rows, peers=()):
+def write(section, header, rows, peers=(), device="cpu"):
     """Print each row as it comes, then put the table between the section's markers."""
     lines = ["| " + " | ".join(header) + " |", "|" + "---|" * len(header)]
     for row in rows:
@@ -62,10 +64,8 @@ def write(section, header, rows, peers=()):
     info = Path("/proc/cpuinfo")
     processor = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     versions = ", ".join(f"{name} {version(name)}" for name in ("torch", *peers))
-    lines += [
-        "",
-        f"{processor[1] if processor else platform.processor()}, {torch.get_num_threads()} thread(s); {versions}.",
-    ]
+    hardware = f"{processor[1] if processor else platform.processor()}, {torch.get_num_threads()} thread(s)"
+    lines += ["", f"{hardware if device == 'cpu' else torch.cuda.get_device_name(device)}; {versions}."]
     start, end = f"<!-- {section} -->", f"<!-- end {section} -->"
     before, _, rest = PAGE.read_text(encoding="utf-8").partition(start)
     PAGE.write_text(f"{before}{start}\n\n" + "\n".join(lines) + f"\n\n{end}{rest.partition(end)[2]}", encoding="utf-8")

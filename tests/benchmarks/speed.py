@@ -71,13 +71,11 @@ def dlinear():
     return RATIO_HEADER, rows(), ["darts"]
 
 
-def fitted_pair(family, frame, steps, **changes):
+def fitted_pair(family, frame, steps, epochs=1, **changes):
     """Functions that fit ours and neuralforecast's for as many steps, and return them."""
-    seq_len, _, sizes = SIZES[family]
-    sizes = sizes | changes
-    ours = pipeline(
-        family, seq_len, max_epochs=1, validation_fraction=0, epoch_size=steps * sizes["batch_size"], **sizes
-    )
+    seq_len, _, sizes = SIZES.get(family, (336, None, {"batch_size": 32, "solver": "adam"}))
+    sizes = sizes | changes | {"max_epochs": epochs, "validation_fraction": 0}
+    ours = pipeline(family, seq_len, epoch_size=steps // epochs * sizes["batch_size"], **sizes)
     long = peers.long_frame(frame)
 
     def theirs():
@@ -101,6 +99,17 @@ def steps():
                 yield ratio_row(family + label, ours / count, theirs / count, target, "neuralforecast")
 
     return RATIO_HEADER, rows(), ["neuralforecast"]
+
+
+def cuda():
+    def rows():
+        frame, train, _ = etth1()
+        for family in ("DLinear", *SIZES):
+            count = 60 if family == "TimesNet" else 240
+            ours, theirs = race(*fitted_pair(family, frame[:train], count, count // 60, device="cuda"), rounds=1)
+            yield ratio_row(family, ours / count, theirs / count, 2, "neuralforecast")
+
+    return RATIO_HEADER, rows(), ["neuralforecast"], "cuda"
 
 
 def inference():
