@@ -5,6 +5,7 @@ from .estimators.detector import NeuralDetector
 from .estimators.imputer import NeuralImputer
 from .estimators.regressor import NeuralRegressor
 from .nn import Backbone, Layout
+from .nn.dropout import Dropout
 from .parameters import COUNT, POSITIVE, SHARE, one_of, parameter, parameters
 
 __all__ = [
@@ -12,6 +13,7 @@ __all__ = [
     "POSITIVE",
     "SHARE",
     "Backbone",
+    "Dropout",
     "Layout",
     "NeuralClassifier",
     "NeuralDetector",

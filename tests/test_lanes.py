@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +18,7 @@ from skts.training import feed, lanes, step
 
 from .registry import TASKS, pipeline, waves
 from .test_saving import case, numbers
+from .test_scale_out import python
 
 DATA = waves()
 
@@ -99,3 +101,18 @@ def test_a_forked_process_starts_its_own_lanes():
     expected = doubled()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(doubled).get(timeout=30) == expected == [0, 2, 4]
+
+
+def test_work_goes_on_after_the_main_thread_ends():
+    code = """
+        import threading, torch
+        from skts.training.lanes import Lanes
+
+        def work():
+            threading.main_thread().join()
+            print(list(Lanes().map(abs, [-1, -2])))
+
+        torch.set_num_threads(2)
+        threading.Thread(target=work).start()
+    """
+    assert python("-c", textwrap.dedent(code)).strip() == "[1, 2]"

@@ -50,7 +50,7 @@ class Backbone(nn.Module):
         Whether a training batch gives the same gradient when run in parts.
     static : bool
         Whether every batch of one shape runs the same operations, reads nothing back from the device, and draws
-        random numbers only through :mod:`skts.nn.dropout`. A GPU then replays training steps from a recording, and a
+        random numbers only through ``skts.nn.dropout``. A GPU then replays training steps from a recording, and a
         processor runs parts of a batch side by side.
     """
 

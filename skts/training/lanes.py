@@ -7,6 +7,7 @@ caches. Work that stays on one core avoids both.
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cache
 from threading import Thread
 from typing import TypeVar
@@ -50,7 +51,10 @@ class Lanes:
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The results in order. Torch's gradient and autocast modes do not carry over to a lane."""
         lanes = self.count(len(items))
-        return map(function, items) if lanes == 1 else _pool(lanes, self.threads).map(function, items)
+        if lanes > 1:
+            with suppress(RuntimeError):  # pools close when the main thread ends, and other threads may still work
+                return _pool(lanes, self.threads).map(function, items)
+        return map(function, items)
 
     def narrow(self, pieces: int) -> None:
         """Until :meth:`restore`, hold the caller to one lane's share: its idle threads would spin on the others."""
