@@ -88,6 +88,7 @@ def test_fits_give_their_memory_back():
     assert used[-1] <= used[1] + 4e6
 
 
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
 @pytest.mark.parametrize("family", STATIC)
 def test_no_host_sync_inside_a_batch(family):
     class Strict(Callback):

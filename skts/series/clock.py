@@ -73,7 +73,7 @@ class Clock:
         if isinstance(times, pd.PeriodIndex):
             clock.period, times = times.freqstr, times[:1].to_timestamp()
         clock.unit = "ns" if times.unit == "ns" else "us"
-        clock.zone = None if times.tz is None else pa.array(times[:1]).type.tz
+        clock.zone = None if times.tz is None else pa.timestamp(clock.unit, times.tz).tz
         if isinstance(offset, offsets.Day | offsets.Week):
             clock.kind, clock.stride = ("wall", offset.n * clock.day * (7 if isinstance(offset, offsets.Week) else 1))
         elif isinstance(offset, offsets.Tick):
