@@ -11,7 +11,7 @@ from skorch.callbacks import Callback
 
 from skts import forecast
 from skts.training.augmentation import mix
-from skts.training.losses import Loss
+from skts.training.losses import Loss, suitable_loss
 
 from .registry import pipeline, waves
 
@@ -82,8 +82,17 @@ def test_defaults_still_learn_what_is_not_linear():
     assert pipe.score(series[1200:]) > 0.95
 
 
-def test_sparse_sales_are_not_forecast_as_none():
+@given(SEEDS, st.floats(1e-6, 1e6), st.floats(-9, 9), st.floats(0, 0.8))
+def test_the_automatic_loss_sees_sparsity_in_any_units(seed, scale, offset, missing):
+    random = np.random.default_rng(seed)
+    columns = [random.poisson(0.3, 500), random.poisson(30, 500), np.zeros(500), np.full(500, np.nan)]
+    values = np.where(random.random((500, 4)) < missing, np.nan, np.column_stack(columns) * scale + offset)
+    assert [suitable_loss(values, chosen) for chosen in ([0], [0, 1, 2], [1], [1, 2, 3])] == ["mse"] * 2 + ["mae"] * 2
+
+
+@pytest.mark.parametrize("mixup", [0, 0.5])
+def test_sparse_sales_are_not_forecast_as_none(mixup):
     random = np.random.default_rng(0)
     sales = pd.DataFrame({"y": random.poisson(0.3, 2000)}, pd.date_range("2020-01-01", periods=2000))
-    pipe = pipeline("PatchTST", 56, 28, max_epochs=8, epoch_size=None).fit(sales)
+    pipe = pipeline("PatchTST", 56, 28, max_epochs=8, epoch_size=None, mixup=mixup).fit(sales)
     assert forecast(pipe, sales).y.mean() == pytest.approx(0.3, abs=0.1)

@@ -201,7 +201,7 @@ class NeuralEstimator(BaseEstimator):
         module: Head,
         examples: tuple[Examples, Examples],
         seed: int,
-        class_weight: torch.Tensor | None = None,
+        criterion: Loss | None = None,
         pretrained: bool = False,
     ) -> None:
         device = self._device()
@@ -219,7 +219,7 @@ class NeuralEstimator(BaseEstimator):
         shared = "optimizer lr max_epochs batch_size epoch_size patience precision distributed compile verbose"
         net = Net(
             module,
-            Loss(copy.deepcopy(self.loss), class_weight),
+            copy.deepcopy(criterion or Loss(self.loss)),
             callbacks=copy.deepcopy(list(self.callbacks or [])),
             device=str(device),
             seed=seed,

@@ -16,6 +16,7 @@ from ..series.grid import ranges
 from ..series.windows import Windows, sample_windows
 from ..training.batches import Batch, Examples
 from ..training.feed import Feed
+from ..training.losses import Loss
 from ..training.tape import to_device
 from .base import NeuralEstimator
 from .inputs import read_samples, require_target
@@ -145,7 +146,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             if not warm:  # start from the classes' shares, which a short training could not reach
                 mass = torch.from_numpy(np.bincount(labels)) * (1.0 if weights is None else weights)
                 head.get_parameter("logits.bias").detach().copy_((mass / mass.mean()).clamp(min=1e-9).log())
-            self._train(head, examples, seed, weights)
+            self._train(head, examples, seed, Loss(self.loss, weights))
         return self
 
     def _class_weights(self, y: np.ndarray, present: np.ndarray, labels: np.ndarray) -> Tensor | None:

@@ -1,7 +1,5 @@
 """The Informer estimators."""
 
-from typing import Any
-
 from ..nn.informer import Informer
 from ..parameters import COUNT, COUNT_OR_ZERO, parameter, parameters
 from . import options
@@ -41,8 +39,6 @@ class InformerRegressor(_Informer, NeuralRegressor):
     >>> forecast(pipe, df).shape
     (24, 3)
     """
-
-    loss: Any = "mae"  # Informer learns much more slowly from the spectral loss
 
 
 @parameters

@@ -39,6 +39,8 @@ class PatchTSTRegressor(_PatchTST, NeuralRegressor):
     (24, 3)
     """
 
+    dropout: float = 0.05
+
 
 @parameters
 class PatchTSTClassifier(_PatchTST, NeuralClassifier):

@@ -23,6 +23,7 @@ from ..training.augmentation import mix
 from ..training.batches import Batch, Examples
 from ..training.exact import Problem
 from ..training.feed import Feed
+from ..training.losses import Loss, suitable_loss
 from ..training.origins import Origins, held_out, observed_within
 from ..training.tape import Tape
 from .base import NeuralEstimator
@@ -67,11 +68,12 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
     )
 
     loss: Any = parameter(
-        "spectral",
-        '{"spectral", "mse", "mae", "huber"} or torch loss',
-        'The loss, on standardised values. "mse" aims at the mean and "mae" at the median. "spectral" is mostly the '
-        "absolute error of the horizon's Fourier coefficients, and lies between the two.",
-        one_of("spectral", "mse", "mae", "huber"),
+        "auto",
+        '{"auto", "mse", "mae", "huber", "spectral"} or torch loss',
+        'The loss, on standardised values. "mse" aims at the mean and "mae" at the median. "auto" is "mae", but "mse" '
+        'for sparse targets, such as sales that are often 0. "spectral" is mostly the absolute error of the '
+        "horizon's Fourier coefficients.",
+        one_of("auto", "mse", "mae", "huber", "spectral"),
         callable,
     )
     mixup: float = parameter(
@@ -243,7 +245,8 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         valid = Examples(np.flatnonzero(origins.valid), gather)
         if self.windowed_:  # or a short series would be stopped, or out of epochs, after a handful of steps
             train.index = np.tile(train.index, max(1, SMALLEST_EPOCH // len(train)))
-        self._train(head, (train, valid), seed, pretrained=pretrained)
+        loss = suitable_loss(source.values, problem.columns) if self.loss == "auto" else self.loss
+        self._train(head, (train, valid), seed, Loss(loss), pretrained)
 
     def _clipped(self, values: np.ndarray) -> np.ndarray:
         if self.clip is None:

@@ -35,9 +35,10 @@ def error(estimator, name, part, stride=1):
     return float((by_target / frame[:train].var(ddof=0)).mean())
 
 
-def fit(family, name, horizon, seq_len, **params):
-    """Fit on the training rows; a network stops early on the validation rows."""
+def fit(family, name, horizon, seq_len, fold=0, **params):
+    """Fit on the training rows; a network stops early on the validation rows. Each further fold ends earlier."""
     frame, train, test = data.split(name)
+    train, test = (end - fold * (test - train) for end in (train, test))
     model = getattr(skts, f"{family}Regressor")(pred_len=horizon, **{"random_state": 0} | params)
     pipe = Pipeline([("win", skts.Windowizer(seq_len)), ("m", model)])
     if family == "DLinear":
@@ -68,6 +69,9 @@ ALTERNATIVE = {
 }
 
 
+FOLDS = {"ETTh1": 1, "ETTh2": 1, "ILI": 3}  # ILI has only 97 validation rows
+
+
 def candidates(family, name):
     """Look-backs and settings; the first is the default."""
     if name == "ILI":
@@ -77,14 +81,13 @@ def candidates(family, name):
 
 def run(job):
     """The validation loss, test MSE and seconds of one fit."""
-    family, name, candidate, seed = job
+    family, name, candidate, seed, fold = job
     seq_len, params = candidates(family, name)[candidate]
     start = time.perf_counter()
-    pipe = fit(family, name, 24 if name == "ILI" else 96, seq_len, random_state=seed, device=DEVICE, **params)
+    pipe = fit(family, name, 24 if name == "ILI" else 96, seq_len, fold, random_state=seed, device=DEVICE, **params)
     spent = time.perf_counter() - start
-    result = min(pipe["m"].history_[:, "valid_loss"]), error(pipe, name, "test"), spent
-    print(job, result, flush=True)
-    return result
+    print(job, duration(spent), flush=True)
+    return min(pipe["m"].history_[:, "valid_loss"]), None if fold else error(pipe, name, "test"), spent
 
 
 def spread(values, digits=3):
@@ -95,15 +98,19 @@ def spread(values, digits=3):
 def networks():
     def rows():
         cases = [(family, name) for family in sorted(PUBLISHED, reverse=True) for name in LINEAR]
-        jobs = [(*case, i, 0) for case in cases for i in range(len(candidates(*case)))]
-        runs = dict(zip(jobs, each(run, jobs)))
-        chosen = {case: min(range(len(candidates(*case))), key=lambda i: runs[*case, i, 0][0]) for case in cases}
-        jobs = [(*case, i, seed) for case, i in chosen.items() if runs[*case, i, 0][2] < 300 for seed in (1, 2)]
+        trials = {case: list(product(range(len(candidates(*case))), [0], range(FOLDS[case[1]]))) for case in cases}
+        jobs = [(*case, *trial) for case in cases for trial in trials[case]]
+        runs, chosen = dict(zip(jobs, each(run, jobs))), {}
+        for case in cases:
+            losses = np.log([runs[*case, *trial][0] for trial in trials[case]])
+            chosen[case] = int(losses.reshape(-1, FOLDS[case[1]]).mean(1).argmin())
+        jobs = [(*case, i, seed, 0) for case, i in chosen.items() if runs[*case, i, 0, 0][2] < 300 for seed in (1, 2)]
         runs |= dict(zip(jobs, each(run, jobs)))
         for (family, name), i in chosen.items():
-            seeds = [result[1] for job, result in runs.items() if job[:3] == (family, name, i)]
+            seeds = [result[1] for job, result in runs.items() if job[:3] == (family, name, i) and not job[4]]
             paper, goal = PUBLISHED[family][name], INFORMER_GOALS.get(name) if family == "Informer" else None
-            default, mean, (seq_len, params) = runs[family, name, 0, 0][1], np.mean(seeds), candidates(family, name)[i]
+            default, mean = runs[family, name, 0, 0, 0][1], np.mean(seeds)
+            seq_len, params = candidates(family, name)[i]
             yield [
                 family,
                 name,
@@ -175,14 +182,20 @@ def examine(job):
 
 def best():
     def rows():
-        for name, goal in DUET.items():
-            start = time.perf_counter()
-            errors = np.mean(list(each(validate, product([name], HORIZONS))), 0)
-            label, spent = list(VOTES)[errors.argmin()], duration(time.perf_counter() - start)
-            print(name, dict(zip(VOTES, errors.round(4).tolist())))
-            seeds = np.reshape(list(each(examine, product([name], [label], range(3), HORIZONS))), (3, -1))
-            by_horizon = " ".join(f"{value:.3f}" for value in seeds.mean(0))
-            target = f"under {goal}, {verdict(seeds.mean() < goal)}"
-            yield [name, label, spent, by_horizon, spread(seeds.mean(1), 4), target]
+        start = time.perf_counter()
+        errors = np.reshape(list(each(validate, product(DUET, HORIZONS))), (len(DUET), len(HORIZONS), -1)).mean(1)
+        winner, spent = np.log(errors).mean(0).argmin(), duration(time.perf_counter() - start)
+        for i, label in enumerate(VOTES):
+            yield [
+                f"Validation: {label}" + (", **chosen**" if i == winner else ""),
+                *map("{:.4f}".format, errors[:, i]),
+            ]
+        jobs = product(DUET, [list(VOTES)[winner]], range(3), HORIZONS)
+        tests = np.reshape(list(each(examine, jobs)), (len(DUET), 3, -1))
+        yield ["Test, by horizon", *(" ".join(f"{value:.3f}" for value in seeds.mean(0)) for seeds in tests)]
+        yield ["Test, mean and range of three seeds", *(spread(seeds.mean(1), 4) for seeds in tests)]
+        goals = zip(DUET.values(), tests.mean((1, 2)))
+        yield ["Target: DUET's mean", *(f"under {goal}, {verdict(mean < goal)}" for goal, mean in goals)]
+        yield ["The search over both", spent, ""]
 
-    return ["Data", "Chosen", "The search", "Test MSE by horizon", "Mean", "DUET's mean"], rows()
+    return ["MSE over the four horizons", *DUET], rows()
