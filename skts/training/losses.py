@@ -16,7 +16,7 @@ SAMPLE = 100_000  # values
 def suitable_loss(values: np.ndarray, columns: list[int]) -> str:
     """The absolute error, unless a column is often at its lowest value: its median would never leave it."""
     rows = np.random.default_rng(0).choice(len(values), min(len(values), SAMPLE // len(columns) + 1), replace=False)
-    sample = values[np.ix_(rows, columns)]
+    sample = values[rows[:, None], columns]
     lowest, highest = np.fmin.reduce(sample), np.fmax.reduce(sample)
     sparse = (sample == lowest).sum(0) > SPARSE_SHARE * (~np.isnan(sample)).sum(0)
     return "mse" if (sparse & (lowest < highest)).any() else "mae"
