@@ -36,6 +36,12 @@ def test_ways_to_say_start(fitted):
         assert_allclose(backtest(fitted, X, start=start).metrics(), expected)
 
 
+@every_family
+def test_the_order_in_memory_changes_no_digit(family):
+    pipe = pipeline(family).fit(DATA.to_numpy())
+    assert_array_equal(*(pipe.predict(np.array(DATA, order=order)) for order in "CF"))
+
+
 def test_metrics_match_the_frame(monkeypatch):
     frame = panel((200, 180, 250)).assign(z=lambda d: -2 * d.y**2)
     frame.loc[frame.index % 11 == 0, "y"] = np.nan

@@ -79,7 +79,9 @@ class Tape:
             if self.fallback is not None and not scale.all():
                 own = own_statistics(*map(torch.from_numpy, (raw, loc, scale, self.fallback)))
                 loc, scale = own[0].numpy(), own[1].numpy()
-            x = torch.from_numpy(standardise(raw, loc, scale)).to(self.dtype)
+            # Time last in memory, whatever the caller's order was: float32 sums round differently in another.
+            x = torch.from_numpy(standardise(raw, loc, scale))
+            x = x.mT.to(self.dtype, memory_format=torch.contiguous_format).mT
             return (x.to(self.device, non_blocking=self.device.type == "cuda"), bool(np.isnan(raw).any()), loc, scale)
         index = to_device(first + self.length, self.device)
         x = (self.resident.index_select(0, index) if len(index) <= 64 else self.resident[index]).mT  # the faster
