@@ -201,7 +201,7 @@ class NeuralEstimator(BaseEstimator):
         module: Head,
         examples: tuple[Examples, Examples],
         seed: int,
-        criterion: Loss | None = None,
+        criterion: Loss,
         pretrained: bool = False,
     ) -> None:
         device = self._device()
@@ -219,7 +219,7 @@ class NeuralEstimator(BaseEstimator):
         shared = "optimizer lr max_epochs batch_size epoch_size patience precision distributed compile verbose"
         net = Net(
             module,
-            copy.deepcopy(criterion or Loss(self.loss)),
+            copy.deepcopy(criterion),
             callbacks=copy.deepcopy(list(self.callbacks or [])),
             device=str(device),
             seed=seed,

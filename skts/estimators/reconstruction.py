@@ -8,6 +8,7 @@ from ..parameters import parameters
 from ..series.windows import Windows
 from ..training.batches import Batch, Examples
 from ..training.feed import Feed
+from ..training.losses import Loss
 from ..training.tape import to_device
 from .base import NeuralEstimator
 
@@ -45,4 +46,4 @@ class NeuralReconstructor(NeuralEstimator):
             visible, checkable = hide(inputs, self._hidden(tuple(inputs["x"].shape), random))
             return Batch(visible, (inputs["x"], checkable))
 
-        self._train(head, (Examples(train, gather), Examples(valid, gather)), seed)
+        self._train(head, (Examples(train, gather), Examples(valid, gather)), seed, Loss(self.loss))

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ..series.statistics import value_range
+
 SPECTRAL_SHARE = 0.8
 SPARSE_SHARE = 0.2  # well under a half, since a panel's sparse series hide among its others
 SAMPLE = 100_000  # values
@@ -17,7 +19,7 @@ def suitable_loss(values: np.ndarray, columns: list[int]) -> str:
     """The absolute error, unless a column is often at its lowest value: its median would never leave it."""
     rows = np.random.default_rng(0).choice(len(values), min(len(values), SAMPLE // len(columns) + 1), replace=False)
     sample = values[rows[:, None], columns]
-    lowest, highest = np.fmin.reduce(sample), np.fmax.reduce(sample)
+    lowest, highest = value_range(sample, np.array([0, len(sample)]))
     sparse = (sample == lowest).sum(0) > SPARSE_SHARE * (~np.isnan(sample)).sum(0)
     return "mse" if (sparse & (lowest < highest)).any() else "mae"
 

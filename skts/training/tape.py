@@ -79,8 +79,8 @@ class Tape:
             if self.fallback is not None and not scale.all():
                 own = own_statistics(*map(torch.from_numpy, (raw, loc, scale, self.fallback)))
                 loc, scale = own[0].numpy(), own[1].numpy()
-            # Time last in memory, whatever the caller's order was: float32 sums round differently in another.
             x = torch.from_numpy(standardise(raw, loc, scale))
+            # Time last in memory, whatever the caller's order was: float32 sums round differently in another.
             x = x.mT.to(self.dtype, memory_format=torch.contiguous_format).mT
             return (x.to(self.device, non_blocking=self.device.type == "cuda"), bool(np.isnan(raw).any()), loc, scale)
         index = to_device(first + self.length, self.device)

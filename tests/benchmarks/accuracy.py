@@ -3,6 +3,7 @@
 import time
 from functools import partial
 from itertools import product
+from statistics import geometric_mean
 
 import numpy as np
 from sklearn.base import clone
@@ -79,6 +80,11 @@ def candidates(family, name):
     return [(LOOK_BACK[family], {}), ALTERNATIVE[family]]
 
 
+def trials(family, name, candidate):
+    """The jobs that judge a candidate: the first seed on each fold."""
+    return [(family, name, candidate, 0, fold) for fold in range(FOLDS[name])]
+
+
 def run(job):
     """The validation loss, test MSE and seconds of one fit."""
     family, name, candidate, seed, fold = job
@@ -98,12 +104,13 @@ def spread(values, digits=3):
 def networks():
     def rows():
         cases = [(family, name) for family in sorted(PUBLISHED, reverse=True) for name in LINEAR]
-        trials = {case: list(product(range(len(candidates(*case))), [0], range(FOLDS[case[1]]))) for case in cases}
-        jobs = [(*case, *trial) for case in cases for trial in trials[case]]
-        runs, chosen = dict(zip(jobs, each(run, jobs))), {}
-        for case in cases:
-            losses = np.log([runs[*case, *trial][0] for trial in trials[case]])
-            chosen[case] = int(losses.reshape(-1, FOLDS[case[1]]).mean(1).argmin())
+        jobs = [job for case in cases for i in range(len(candidates(*case))) for job in trials(*case, i)]
+        runs = dict(zip(jobs, each(run, jobs)))
+
+        def loss(case, i):
+            return geometric_mean(runs[job][0] for job in trials(*case, i))
+
+        chosen = {case: min(range(len(candidates(*case))), key=partial(loss, case)) for case in cases}
         jobs = [(*case, i, seed, 0) for case, i in chosen.items() if runs[*case, i, 0, 0][2] < 300 for seed in (1, 2)]
         runs |= dict(zip(jobs, each(run, jobs)))
         for (family, name), i in chosen.items():
