@@ -108,6 +108,36 @@ def test_the_data_parallel_example(tmp_path):
     assert "mase" in torchrun(EXAMPLES / "data_parallel.py", tmp_path) and (tmp_path / "parallel.skts").exists()
 
 
+LEAVING = """
+    import atexit, os, pathlib
+    import torch.distributed as dist
+
+    def threads():
+        return set(pathlib.Path("/proc/self/task").iterdir())
+
+    def report():
+        pathlib.Path(os.environ["RANK"]).write_text(f"{len(used) > 0} {len(used & threads())}")
+
+    atexit.register(report)  # the first registered runs last
+    dist.init_process_group("gloo")
+    earlier = threads()
+    from tests.registry import pipeline, waves
+
+    pipeline(distributed=True, max_epochs=1).fit(waves())
+    used = {thread for thread in threads() - earlier if "gloo" in (thread / "comm").read_text()}
+    if dist.get_rank() == 0:
+        dist.destroy_process_group()
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_threads_that_exchange_tensors_end_before_python_does(tmp_path):
+    """Otherwise a finished program aborts now and then. One process destroys the group, and the other does not."""
+    (tmp_path / "worker.py").write_text(textwrap.dedent(LEAVING))
+    torchrun("worker.py", tmp_path)
+    assert [(tmp_path / rank).read_text() for rank in "01"] == ["True 0"] * 2
+
+
 def test_distributed_needs_a_launcher():
     with pytest.raises(ValueError, match="torchrun"):
         pipeline(distributed=True).fit(waves())

@@ -1,10 +1,14 @@
 """Data-parallel training over the processes that ``torchrun`` starts."""
 
+import atexit
 import os
+from weakref import WeakSet
 
 import torch
 from torch import Tensor, nn
 from torch import distributed as dist
+
+_own: "WeakSet[dist.ProcessGroup]" = WeakSet()  # at most one, which torch holds until it is destroyed
 
 
 def join() -> tuple[int, int]:
@@ -16,18 +20,35 @@ def join() -> tuple[int, int]:
     return dist.get_rank(), dist.get_world_size()
 
 
+def _host_group() -> "dist.ProcessGroup":
+    """A group for tensors on the CPU, whose threads end when it is destroyed.
+
+    Gloo's threads abort the process if they let go of a tensor while Python shuts down. Those of the default group
+    cannot be ended: the first optimiser imports torch functions that keep that group as a default argument.
+    """
+    if not _own:
+        _own.add(dist.new_group(backend="gloo"))
+    return next(iter(_own))
+
+
+@atexit.register
+def _leave() -> None:
+    if _own and dist.is_initialized():
+        dist.destroy_process_group(_own.pop())
+
+
 def agree(seed: int) -> int:
     """The first process's seed."""
     join()
     shared = torch.tensor(seed)
-    dist.broadcast(shared, 0)
+    dist.broadcast(shared, 0, group=_host_group())
     return int(shared)
 
 
 def average(tensors: list[Tensor]) -> None:
     """Replace tensors by their means over the processes, in one exchange."""
     flat = torch.cat([tensor.flatten() for tensor in tensors])
-    dist.all_reduce(flat)
+    dist.all_reduce(flat, group=_host_group() if flat.is_cpu else None)
     flat /= dist.get_world_size()
     for tensor, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors])):
         tensor.copy_(mean.view(tensor.shape))
