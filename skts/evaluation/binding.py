@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from ..preprocessing.windowizer import ShortHistoryWarning
 from ..series.frequency import infer_clock
 from ..series.grid import cut, find_ids
+from ..series.placement import locate_rows
 from ..series.stamps import ticks
 from ..series.statistics import mean_change, moments
 from ..series.table import as_pandas, is_dated, read_table
@@ -39,13 +40,13 @@ class Binding:
         """Date the output even though a step before the Windowizer turned the frame into an array."""
         table = read_table(frame)
         self.clock, self.times, self.time_name = infer_clock(table), table.times, table.time_name
-        step, phase = self.clock.locate(self.times)
+        step, phase = locate_rows(table, self.clock)
         if (np.diff(step) != 1).any():
             raise ValueError(
                 "A step before the Windowizer drops the dates, and the rows are not consecutive and in time "
                 "order. Keep the dates with pipeline.set_output(transform='pandas')."
             )
-        self.shift, self.phase = int(step[0]), phase[:1]
+        self.shift, self.phase = int(step[0]), phase
 
     def steps(self, steps: Any) -> int:
         """``steps``, by default the model's horizon."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..series.clock import OFF_GRID
 from ..series.grid import Grid, extremes, find_ids
 from ..series.placement import count_rows
 from ..series.table import Table, as_pandas, read_table
@@ -61,9 +62,11 @@ def with_future(windows: Windows, future: Any, steps: int, windowizer: Any) -> W
     match = find_ids(old.ids, table.ids, table.n_series)
     if schema.clock:
         step, phase = schema.clock.locate(table.times)
+        own = schema.clock.phases(table.times, step, phase, table.series, table.n_series)
+        own = np.where(own == OFF_GRID, extremes(phase, table.series, table.n_series)[0], own)
     else:
         start = np.where(match < 0, 0, old.first[match] + windows.seq_len)
-        step, phase = count_rows(table) + start[table.series], np.zeros(len(table), np.int64)
+        step, own = count_rows(table) + start[table.series], np.zeros(table.n_series, np.int64)
     new = match < 0
     match[new] = old.n_series + np.arange(new.sum())
     count, blank = old.n_series + int(new.sum()), ((0, int(new.sum()) * span), (0, 0))
@@ -72,12 +75,13 @@ def with_future(windows: Windows, future: Any, steps: int, windowizer: Any) -> W
         np.pad(old.known, blank, constant_values=np.nan),
         np.arange(count + 1) * span,
         np.append(old.first, extremes(step, table.series, table.n_series)[0][new] - windows.seq_len),
-        np.append(old.phase, extremes(phase, table.series, table.n_series)[0][new]),
+        np.append(old.phase, own[new]),
         None if old.ids is None or table.ids is None else np.append(old.ids, table.ids[new]),
     )
     series = match[table.series]
     ahead = step - grid.first[series] - windows.seq_len
-    rows = np.flatnonzero((ahead >= 0) & (ahead < steps) & (phase == grid.phase[series]))
+    on_grid = schema.clock.fits(table.times, step, phase, grid.phase[series]) if schema.clock else True
+    rows = np.flatnonzero((ahead >= 0) & (ahead < steps) & on_grid)
     slots = series[rows] * steps + ahead[rows]
     if (repeated := np.bincount(slots, minlength=1)[slots] > 1).any():
         raise ValueError(f"future has {table.describe(rows[repeated.argmax()])} twice. Keep one row per step.")

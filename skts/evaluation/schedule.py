@@ -17,7 +17,9 @@ def _moment(binding: Binding, start: Any) -> pd.Timestamp:
     moment = start.start_time if isinstance(start, pd.Period) else pd.Timestamp(start)
     if moment.tz is not None and not binding.clock.zone:
         raise ValueError(f"start={start!r} has a time zone and X has none. Drop the zone.")
-    return moment.tz_localize(binding.times.tz) if binding.clock.zone and moment.tz is None else moment
+    if binding.clock.zone and moment.tz is None:
+        return localize(pd.DatetimeIndex([moment]), binding.times.tz)[0]
+    return moment
 
 
 def _offsets(binding: Binding, moments: pd.Index) -> np.ndarray:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from pandas import offsets
 from pandas.tseries.frequencies import to_offset
 
+from .grid import extremes
 from .stamps import localize
 
 MONTHS_IN = {
@@ -164,7 +165,34 @@ class Clock:
         months = days.astype("M8[M]")
         step, lag = np.divmod(months.astype(np.int64), self.stride)
         day = ((months + 1).astype("M8[D]") - 1 - days if self.kind == "month_end" else days - months).astype(int)
-        return step, np.where(day < 28, (lag * 28 + day) * self.day + time, OFF_GRID)
+        return step, np.where((day < 28) | (self.freq is None), (lag * 31 + day) * self.day + time, OFF_GRID)
+
+    def fits(self, times: pd.Index, step: np.ndarray, phase: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """Whether each located time can belong to a series of the ``wanted`` phase.
+
+        It can with another phase if it stands in for a time that does not exist: the 30th of February, or a
+        midnight that daylight saving skips.
+        """
+        fits = (phase == wanted) & (wanted != OFF_GRID)
+        odd = np.flatnonzero(~fits & (phase != OFF_GRID) & (wanted != OFF_GRID))
+        if len(odd) and (self.zone or (self.freq is None and self.kind == "month")):
+            others = times[odd] if self.period else times[odd].as_unit(self.unit)
+            fits[odd] = self.stamps(step[odd], wanted[odd], others) == others
+        return fits
+
+    def phases(
+        self, times: pd.Index, step: np.ndarray, phase: np.ndarray, series: np.ndarray, count: int, earlier: Any = None
+    ) -> np.ndarray:
+        """The phase that all of a series' times fit, or ``OFF_GRID``. In doubt it is the ``earlier`` one."""
+        low, high = extremes(phase, series, count)
+        found = np.where(low == high, low, OFF_GRID)
+        for candidate in (low, high) if earlier is None else (low, high, earlier):
+            if (untried := (candidate != found) & (candidate != OFF_GRID)).any():
+                rows = np.flatnonzero(untried[series])
+                fits = self.fits(times[rows], step[rows], phase[rows], candidate[series[rows]])
+                untried[series[rows[~fits]]] = False
+                found[untried] = candidate[untried]
+        return found
 
     def ceil(self, moments: pd.Index, phase: np.ndarray) -> np.ndarray:
         """``(moments, phases)``: the first step at or after each moment, which need not be on the grid."""
@@ -191,9 +219,9 @@ class Clock:
             calendar = np.busdaycalendar(self.weekmask, np.array(self.holidays, "M8[D]"))
             days = np.busday_offset(FIRST_DAY, step * self.stride + lag, "forward", busdaycal=calendar)
         else:
-            months = (step * self.stride + lag // 28).astype("M8[M]")
-            end = self.kind == "month_end"
-            days = (months + 1).astype("M8[D]") - 1 - lag % 28 if end else months.astype("M8[D]") + lag % 28
+            months = (step * self.stride + lag // 31).astype("M8[M]")
+            first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
+            days = last - lag % 31 if self.kind == "month_end" else np.minimum(first + lag % 31, last)
         return pd.DatetimeIndex(self._dates(days.astype(np.int64) * self.day + time))
 
     def stamps(self, step: np.ndarray, phase: np.ndarray, like: pd.Index) -> pd.Index:

@@ -29,6 +29,18 @@ def _sample(table: Table) -> tuple[pd.Index, np.ndarray]:
     return times[order], (np.diff(series[order]) == 0) & (np.diff(key[order]) != 0)
 
 
+def _wall_clock(times: pd.DatetimeIndex, pairs: np.ndarray) -> pd.DatetimeIndex:
+    """Local times. One that ends a skipped hour is read as that hour's start, if the gaps are then more regular."""
+    shown, second = times.tz_localize(None), np.timedelta64(1, "s")
+    if times.tz is None:
+        return shown
+    due = (times - second).tz_localize(None) + second
+    if not (skipped := due < shown).any():
+        return shown
+    readings = shown, due.where(skipped, shown)
+    return min(readings, key=lambda wall: len(pd.unique(np.diff(wall.asi8)[pairs])))
+
+
 def _step(gaps: np.ndarray, sparse: bool) -> int:
     """The step that the gaps are multiples of.
 
@@ -56,7 +68,11 @@ def _monthly(wall: pd.DatetimeIndex, pairs: np.ndarray) -> Any:
     if not np.diff(wall.day)[pairs].any():
         return pd.DateOffset(months=n)
     kinds = (offsets.BusinessMonthEnd(n), offsets.BusinessMonthBegin(n))
-    return next((kind for kind in kinds if all(map(kind.is_on_offset, wall.unique()))), None)
+    # The 30th of each month is the 28th in February.
+    change, last = np.diff(wall.day), wall.is_month_end
+    cut_short = ((change == 0) | np.where(change < 0, last[1:], last[:-1]))[pairs].all()
+    otherwise = pd.DateOffset(months=n) if cut_short else None
+    return next((kind for kind in kinds if all(map(kind.is_on_offset, wall.unique()))), otherwise)
 
 
 def _daily(wall: pd.DatetimeIndex, pairs: np.ndarray, days: np.ndarray, filled: bool) -> Any:
@@ -86,7 +102,7 @@ def infer_clock(table: Table, freq: Any = None, filled: bool = False) -> Clock:
         return Clock.of(_step(np.diff(times.to_numpy())[pairs], True) if freq is None else freq, times)
     if freq is None and isinstance(declared := getattr(table.times, "freq", None), pd.offsets.CustomBusinessDay):
         freq = declared if declared.n > 0 else None
-    wall = times.tz_localize(None)
+    wall = _wall_clock(times, pairs)
     elapsed, local = np.diff(times.asi8)[pairs], np.diff(wall.asi8)[pairs]
     day = 86400 * PER_SECOND[times.unit]
     if (

@@ -28,21 +28,25 @@ def _refuse_duplicates(table: Table, rows: np.ndarray) -> None:
         )
 
 
-def _locate(table: Table, clock: Clock) -> tuple[np.ndarray, np.ndarray]:
+def locate_rows(table: Table, clock: Clock, history: Grid | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's step and each series' phase."""
+    assert table.times is not None
     step, phase = clock.locate(table.times)
-    low, high = extremes(phase, table.series, table.n_series)
-    if (wrong := (low != high) | (low == OFF_GRID)).any():
+    earlier = None
+    if history is not None:
+        earlier = np.append(history.phase, OFF_GRID)[find_ids(history.ids, table.ids, table.n_series)]
+    found = clock.phases(table.times, step, phase, table.series, table.n_series, earlier)
+    if (wrong := found == OFF_GRID).any():
         rows = np.flatnonzero(table.series == wrong.argmax())
         _refuse_duplicates(table, rows[table.times[rows].duplicated()])
         phases, counts = np.unique(phase[rows], return_counts=True)
         usual = phases[np.where(phases == OFF_GRID, 0, counts).argmax()]
-        row = rows[((phase[rows] != usual) | (phase[rows] == OFF_GRID)).argmax()]
+        row = rows[clock.fits(table.times[rows], step[rows], phase[rows], np.full(len(rows), usual)).argmin()]
         raise ValueError(
             f"Times are irregular: {table.describe(row)} is off the grid of frequency "
             f"{clock.freq or clock.offset!r}. Resample or round them to the frequency of fit, or pass freq."
         )
-    return step, low
+    return step, found
 
 
 def _check_rows(table: Table, schema: Schema, position: np.ndarray, present: np.ndarray, grid: Grid) -> None:
@@ -70,12 +74,16 @@ def place(table: Table, schema: Schema, history: Grid | None = None, reach: int 
     """The grid of a table and each row's position in it, with up to ``reach`` earlier steps of ``history``."""
     values, known = schema.read(table)
     count = table.n_series
-    step, phase = _locate(table, schema.clock) if schema.clock else (count_rows(table), np.zeros(count, np.int64))
+    if schema.clock:
+        step, phase = locate_rows(table, schema.clock, history)
+    else:
+        step, phase = count_rows(table), np.zeros(count, np.int64)
     start, last = extremes(step, table.series, count)
     if schema.clock and schema.fill_absent is not None:
         # A series with no recent rows has not ended: its recent steps are absent.
-        end, end_phase = schema.clock.locate(table.times[[table.times.argmax()]])
-        last = np.maximum(last, end - (phase > end_phase))
+        latest = table.times[np.full(count, table.times.argmax())]
+        end, end_phase = schema.clock.locate(latest)
+        last = np.maximum(last, end - ((phase > end_phase) & ~schema.clock.fits(latest, end, end_phase, phase)))
     first, copied = start, np.zeros(count, np.int64)
     if history is not None and schema.clock:
         match = find_ids(history.ids, table.ids, count)
