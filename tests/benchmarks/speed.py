@@ -141,8 +141,8 @@ def panel():
         whole = data.random_panel(10_000, 1024)
         past = whole.ds < whole.ds.iloc[1000]
         frame, actual, out = whole[past].reset_index(drop=True), whole.y[~past].to_numpy(), {}
-        ours(frame[:100_000])
-        own = seconds(lambda: out.update(skts=ours(frame).y.to_numpy()))
+        out["skts"] = ours(frame).y.to_numpy()
+        own, tenth = race(partial(ours, frame), partial(ours, frame[:1_000_000]))
 
         def neuralforecast():
             peer = peers.NeuralForecast([peers.models.DLinear(24, 96, enable_checkpointing=False, **peers.QUIET)], "D")
@@ -161,7 +161,6 @@ def panel():
             time = seconds(peer)
             work = f"10,000 series: sMAPE {error(out['skts'], actual)}; peer, {how}, {error(out[name], actual)}"
             yield ratio_row(work, own, time, 10, name)
-        tenth = np.median([seconds(lambda: ours(frame[:1_000_000])) for _ in range(3)])
         yield [
             "1,000 series",
             duration(tenth),
