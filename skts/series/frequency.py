@@ -65,11 +65,11 @@ def _monthly(wall: pd.DatetimeIndex, pairs: np.ndarray) -> Any:
             first = (month - 1) % 3 + 1
             return (offsets.QuarterBegin if begin else offsets.QuarterEnd)(n // 3, startingMonth=first)
         return offsets.MonthBegin(n) if begin else offsets.MonthEnd(n)
-    if not np.diff(wall.day)[pairs].any():
+    change, last = np.diff(wall.day), wall.is_month_end
+    if not change[pairs].any():
         return pd.DateOffset(months=n)
     kinds = (offsets.BusinessMonthEnd(n), offsets.BusinessMonthBegin(n))
     # The 30th of each month is the 28th in February.
-    change, last = np.diff(wall.day), wall.is_month_end
     cut_short = ((change == 0) | np.where(change < 0, last[1:], last[:-1]))[pairs].all()
     otherwise = pd.DateOffset(months=n) if cut_short else None
     return next((kind for kind in kinds if all(map(kind.is_on_offset, wall.unique()))), otherwise)

@@ -28,13 +28,10 @@ def _refuse_duplicates(table: Table, rows: np.ndarray) -> None:
         )
 
 
-def locate_rows(table: Table, clock: Clock, history: Grid | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's step and each series' phase."""
+def locate_rows(table: Table, clock: Clock, earlier: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's step and each series' phase, which in doubt is the ``earlier`` one."""
     assert table.times is not None
     step, phase = clock.locate(table.times)
-    earlier = None
-    if history is not None:
-        earlier = np.append(history.phase, OFF_GRID)[find_ids(history.ids, table.ids, table.n_series)]
     found = clock.phases(table.times, step, phase, table.series, table.n_series, earlier)
     if (wrong := found == OFF_GRID).any():
         rows = np.flatnonzero(table.series == wrong.argmax())
@@ -73,9 +70,12 @@ def _fill_absent(grid: Grid, absent: np.ndarray, schema: Schema) -> None:
 def place(table: Table, schema: Schema, history: Grid | None = None, reach: int = 0) -> tuple[Grid, np.ndarray]:
     """The grid of a table and each row's position in it, with up to ``reach`` earlier steps of ``history``."""
     values, known = schema.read(table)
-    count = table.n_series
+    count, earlier = table.n_series, None
+    if history is not None and schema.clock:
+        match = find_ids(history.ids, table.ids, count)
+        earlier = np.where(match < 0, OFF_GRID, history.phase[match])
     if schema.clock:
-        step, phase = locate_rows(table, schema.clock, history)
+        step, phase = locate_rows(table, schema.clock, earlier)
     else:
         step, phase = count_rows(table), np.zeros(count, np.int64)
     start, last = extremes(step, table.series, count)
@@ -86,10 +86,9 @@ def place(table: Table, schema: Schema, history: Grid | None = None, reach: int 
         last = np.maximum(last, end - ((phase > end_phase) & ~schema.clock.fits(latest, end, end_phase, phase)))
     first, copied = start, np.zeros(count, np.int64)
     if history is not None and schema.clock:
-        match = find_ids(history.ids, table.ids, count)
         begin = np.maximum(history.first[match], start - reach)
         copied = np.minimum(history.first[match] + history.lengths[match], start) - begin
-        copied = np.where((match >= 0) & (history.phase[match] == phase), copied.clip(min=0), 0)
+        copied = np.where(earlier == phase, copied.clip(min=0), 0)
         first = np.where(copied > 0, begin, start)
     bounds = bounds_of(last - first + 1)
     position = step + (bounds[:-1] - first)[table.series if count > 1 else 0]
