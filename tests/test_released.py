@@ -1,0 +1,53 @@
+"""What a release saved opens, and answers as it did."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+
+from skts import load, save
+
+from .released import cases
+
+FOLDER = Path(__file__).parent / "saved" / "format1"
+CASES = cases()
+
+every_file = pytest.mark.parametrize("name", CASES)
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+
+
+def assert_answers_as_released(name, estimator):
+    answers = CASES[name].answers(estimator)
+    with np.load(FOLDER / f"{name}.npz") as expected:
+        assert set(answers) == set(expected)
+        for kind, values in answers.items():
+            assert_allclose(values, expected[kind], rtol=1e-4, atol=1e-4, err_msg=kind)
+
+
+@every_file
+def test_a_file_answers_as_it_did_and_again_after_saving(name, tmp_path):
+    estimator = load(FOLDER / f"{name}.skts")
+    assert_answers_as_released(name, estimator)
+    save(estimator, tmp_path / "again")
+    assert_answers_as_released(name, load(tmp_path / "again"))
+
+
+@every_file
+def test_a_file_has_todays_parameters_and_can_be_cloned_and_fitted(name):
+    estimator, case = load(FOLDER / f"{name}.skts"), CASES[name]
+    assert set(estimator.get_params()) == set(case.estimator.get_params())
+    assert all(np.isfinite(values).all() for values in case.answers(case.fit(clone(estimator))).values())
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("search", "vote", "target", "ridge")])
+def test_a_file_warm_starts(name):
+    estimator = load(FOLDER / f"{name}.skts")
+    model = estimator[-1] if hasattr(estimator, "steps") else estimator
+    epochs, weights = len(model.history_), {key: value.clone() for key, value in model.module_.state_dict().items()}
+    model.set_params(warm_start=True, max_epochs=1, lr=1e-9)
+    CASES[name].fit(estimator)
+    assert len(model.history_) > epochs
+    for key, value in model.module_.named_parameters():
+        assert key not in weights or (value - weights[key]).abs().max() < 1e-4, key
