@@ -25,12 +25,6 @@ from .estimators.timesnet import TimesNetRegressor as TimesNetRegressor
 from .evaluation.backtesting import backtest as backtest
 from .evaluation.detection import channel_scores as channel_scores
 from .evaluation.forecasting import forecast as forecast
-from .evaluation.plots import plot_anomalies as plot_anomalies
-from .evaluation.plots import plot_decomposition as plot_decomposition
-from .evaluation.plots import plot_forecast as plot_forecast
-from .evaluation.plots import plot_history as plot_history
-from .evaluation.plots import plot_imputation as plot_imputation
-from .evaluation.plots import plot_weights as plot_weights
 from .evaluation.result import BacktestResult as BacktestResult
 from .evaluation.scoring import scorer as scorer
 from .evaluation.splitting import TimeSplit as TimeSplit
@@ -39,6 +33,12 @@ from .io.onnx import to_onnx as to_onnx
 from .io.saving import load as load
 from .io.saving import save as save
 from .limits import TooLargeError as TooLargeError
+from .plotting.plots import plot_anomalies as plot_anomalies
+from .plotting.plots import plot_decomposition as plot_decomposition
+from .plotting.plots import plot_forecast as plot_forecast
+from .plotting.plots import plot_history as plot_history
+from .plotting.plots import plot_imputation as plot_imputation
+from .plotting.plots import plot_weights as plot_weights
 from .preprocessing.normalizers import SeriesScaler as SeriesScaler
 from .preprocessing.normalizers import WindowNormalizer as WindowNormalizer
 from .preprocessing.windowizer import ShortHistoryWarning as ShortHistoryWarning

@@ -4,9 +4,11 @@ from .estimators.classifier import NeuralClassifier
 from .estimators.detector import NeuralDetector
 from .estimators.imputer import NeuralImputer
 from .estimators.regressor import NeuralRegressor
+from .forecasting.protocol import Forecast, Forecaster
 from .nn import Backbone, Layout
 from .nn.dropout import Dropout
 from .parameters import COUNT, POSITIVE, SHARE, one_of, parameter, parameters
+from .series.span import Span
 
 __all__ = [
     "COUNT",
@@ -14,11 +16,14 @@ __all__ = [
     "SHARE",
     "Backbone",
     "Dropout",
+    "Forecast",
+    "Forecaster",
     "Layout",
     "NeuralClassifier",
     "NeuralDetector",
     "NeuralImputer",
     "NeuralRegressor",
+    "Span",
     "one_of",
     "parameter",
     "parameters",

@@ -27,7 +27,8 @@ from skts.extend import (
 from .registry import waves
 from .test_tasks import samples
 
-LAYERS = "_sklearn limits parameters datasets nn series preprocessing training estimators evaluation io extend testing"
+LAYERS = """_sklearn limits parameters datasets nn series preprocessing training forecasting estimators evaluation
+plotting io extend testing"""
 
 
 def test_imports_point_one_way():

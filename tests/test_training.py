@@ -156,7 +156,7 @@ def test_a_mapped_series_is_not_copied_whole(solver, tmp_path):
     pipe = pipeline(solver=solver, max_epochs=2, epoch_size=32).fit(mapped)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < mapped.nbytes / 2 and np.shares_memory(pipe["win"].transform(mapped).grid.values, mapped)
+    assert peak < mapped.nbytes / 2 and np.shares_memory(pipe["win"].transform(mapped).panel.values, mapped)
 
 
 @every_family

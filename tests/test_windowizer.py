@@ -125,7 +125,7 @@ def test_marks_of_each_frequency(freq, count):
 def test_marks_are_scaled_local_time():
     frame = waves(5, start="2020-12-31 23:00", tz="Australia/Melbourne")
     schema = Windowizer().fit(frame).schema_
-    marks = calendar_marks(schema.clock, *schema.clock.locate(frame.index), schema.marks)
+    marks = calendar_marks(schema.frequency, *schema.frequency.locate(frame.index), schema.marks)
     assert_allclose(marks[:2], [[0.5, 0, 0.5, 0.5], [-0.5, 1 / 6, -0.5, -0.5]], atol=1e-7)
 
 
@@ -133,7 +133,7 @@ def test_absent_steps_take_fill_absent_to_the_tables_end():
     sales = pd.DataFrame({"id": list("aaabbbb"), "t": [0, 1, 3, 0, 1, 2, 6], "y": [1.0, 2, 4, 5, 6, 7, 8]})
     windows = Windowizer(3, id_col="id", time_col="t", fill_absent=0).fit_transform(sales)
     assert windows[2].tolist() == [1, 2, 0]
-    assert windows.grid.values[:7, 0].tolist() == [1, 2, 0, 4, 0, 0, 0]
+    assert windows.panel.values[:7, 0].tolist() == [1, 2, 0, 4, 0, 0, 0]
 
 
 def test_requests_too_large_are_refused_with_size_and_limit():

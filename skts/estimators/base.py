@@ -166,7 +166,7 @@ class NeuralEstimator(BaseEstimator):
 
     def _prepare(self, seed: int, windows: Windows, steps: tuple[int, int], effects: int, **head: Any) -> Head:
         """A new network for ``steps`` (seq_len, pred_len), or in a warm start a copy of the fitted one."""
-        channels, marks = windows.grid.values.shape[1], len(self.encoding_.marks)
+        channels, marks = windows.panel.values.shape[1], len(self.encoding_.marks)
         normalization = windows.normalization or self._normalization()
         layout = Layout(int(steps[0]), int(steps[1]), channels, marks, normalization, PERSISTENCE)
         names = [p.name for p in inspect.signature(self._backbone).parameters.values() if p.kind is p.KEYWORD_ONLY]

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from ..nn.heads import Classifier
 from ..parameters import one_of, parameter, parameters
-from ..series.grid import ranges
+from ..series.panel import ranges
 from ..series.windows import Windows, sample_windows
 from ..training.batches import Batch, Examples
-from ..training.feed import Feed
+from ..training.builder import BatchBuilder
+from ..training.cutter import to_device
 from ..training.losses import Loss
-from ..training.tape import to_device
 from .base import NeuralEstimator
 from .inputs import read_samples, require_target
 
@@ -82,7 +82,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def _read(self, X: Any, reset: bool) -> Windows:
         if isinstance(X, Windows):
             self._read_windows(X, reset)
-            return X.alone() if reset else X
+            return X.without_other_rows() if reset else X
         if not _is_list_of_samples(X):
             samples = read_samples(self, X, reset)
             return sample_windows(samples, samples.shape[1])
@@ -97,11 +97,11 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             arrays = [_stretch(x, self.n_features_in_) for x in arrays]
         return sample_windows(arrays, self.n_features_in_)
 
-    def _inputs(self, windows: Windows, feed: Feed, index: np.ndarray | slice) -> dict[str, Tensor]:
-        inputs = feed.take(index)[0]
+    def _inputs(self, windows: Windows, builder: BatchBuilder, index: np.ndarray | slice) -> dict[str, Tensor]:
+        inputs = builder.take(index)[0]
         if not self.windowed_ and "observed" in inputs:
-            length = windows.grid.bounds[feed.series[index] + 1] - feed.first[index]
-            inputs["valid"] = to_device(np.arange(windows.seq_len) < length[:, None], feed.device)
+            length = windows.panel.bounds[builder.series[index] + 1] - builder.first[index]
+            inputs["valid"] = to_device(np.arange(windows.seq_len) < length[:, None], builder.device)
         return inputs
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -133,12 +133,12 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
             dropout = getattr(self, "dropout", 0.0)
             head = self._prepare(seed, windows, (windows.seq_len, 0), classes, classes=classes, dropout=dropout)
             device = self._device()
-            feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, passes=self.max_epochs)
+            builder = BatchBuilder(windows, self.encoding_, windows.seq_len, 1, device, passes=self.max_epochs)
 
             def gather(index: np.ndarray, random: np.random.Generator) -> Batch:
-                return Batch(self._inputs(windows, feed, index), to_device(labels[index], device))
+                return Batch(self._inputs(windows, builder, index), to_device(labels[index], device))
 
-            time = windows.grid.steps(windows.series, windows.position)
+            time = windows.panel.steps(windows.series, windows.position)
             valid = _latest_share(labels, time, self.validation_fraction)
             order = np.argsort(windows.position, kind="stable")
             examples = Examples(order[~valid[order]], gather), Examples(order[valid[order]], gather)
@@ -166,14 +166,16 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
         self.encoding_.check(windows.schema)
         owner, pieces = np.arange(len(windows)), np.ones(len(windows), np.int64)
         if not self.windowed_:
-            excess = (windows.grid.lengths - windows.seq_len).clip(min=0)
+            excess = (windows.panel.lengths - windows.seq_len).clip(min=0)
             pieces += -(-excess // windows.seq_len)
             owner = owner.repeat(pieces)
             shift = ranges(np.zeros_like(pieces), pieces) * excess[owner] // (pieces[owner] - 1).clip(min=1)
             windows = windows.at(owner, windows.position[owner] + shift)
         module, device, dtype = self._inference(exact=not self.windowed_)
-        feed = Feed(windows, self.encoding_, windows.seq_len, 1, device, adaptive=self.windowed_, dtype=dtype)
-        logits = torch.cat(list(feed.map(lambda rows: module(**self._inputs(windows, feed, rows)), module)))
+        builder = BatchBuilder(
+            windows, self.encoding_, windows.seq_len, 1, device, adaptive=self.windowed_, dtype=dtype
+        )
+        logits = torch.cat(list(builder.map(lambda rows: module(**self._inputs(windows, builder, rows)), module)))
         probabilities = logits.cpu().double().softmax(1).numpy()
         return np.add.reduceat(probabilities, pieces.cumsum() - pieces) / pieces[:, None]
 

@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from .._sklearn import Interval
 from ..parameters import parameter, parameters
 from ..series.windows import Windows, sample_windows
-from ..training.feed import Feed
+from ..training.builder import BatchBuilder
 from ..training.origins import held_out
 from .inputs import read_samples
 from .reconstruction import NeuralReconstructor, restore
@@ -59,14 +59,14 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
             samples = read_samples(self, X, reset)
             return sample_windows(samples, samples.shape[1])
         self._read_windows(X, reset)
-        windows = X.alone() if reset else X
+        windows = X.without_other_rows() if reset else X
         return replace(windows, position=X.position + 1, seq_len=X.seq_len + 1)
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn what is normal from ``Windows``, or from ready-made windows. ``y`` is ignored."""
         with self._fitting() as seed:
             windows = self._read(X, reset=not self.__sklearn_is_fitted__())
-            grid = windows.grid
+            panel = windows.panel
             self._learn_encoding(windows, isinstance(X, Windows))
             # A channel that never moved must count when it does, so it cannot take its scale from the window.
             scaling = self.encoding_.scaling
@@ -76,8 +76,8 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
             order = np.argsort(windows.position, kind="stable")
             windows = windows.at(windows.series[order], windows.position[order])
             if self.windowed_:
-                held = held_out(grid.lengths, self.validation_fraction, 1)
-                valid = windows.position > (grid.bounds[1:] - held)[windows.series]
+                held = held_out(panel.lengths, self.validation_fraction, 1)
+                valid = windows.position > (panel.bounds[1:] - held)[windows.series]
             else:
                 valid = np.arange(len(windows)) >= len(windows) - int(self.validation_fraction * len(windows))
             self._learn(windows, np.flatnonzero(~valid), np.flatnonzero(valid), seed)
@@ -91,13 +91,13 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         """
         module, device, dtype = self._inference(exact=not self.windowed_)
         steps = windows.seq_len
-        feed = Feed(windows, self.encoding_, steps, 0, device, adaptive=self.windowed_, dtype=dtype)
+        builder = BatchBuilder(windows, self.encoding_, steps, 0, device, adaptive=self.windowed_, dtype=dtype)
         time = np.arange(steps)[:, None]
         patterns = [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
         scored = slice(-1, None) if self.windowed_ else slice(None)
 
         def compare(rows: slice) -> tuple[np.ndarray, ...]:
-            inputs = feed.take(rows)[0]
+            inputs = builder.take(rows)[0]
             x, missing = inputs["x"][:, scored], inputs["x"].isnan().to(dtype)
             error, blind = torch.full_like(x, torch.nan), missing.mean(1, keepdim=True)
             for hidden in patterns:
@@ -107,7 +107,7 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
                 blind = torch.maximum(blind, missing[:, -2:-1])
             return tuple(part.cpu().double().numpy() for part in (x, error, blind.expand_as(x)))
 
-        return feed.map(compare, module)
+        return builder.map(compare, module)
 
     def _calibrate(self, windows: Windows) -> None:
         some = slice(None, None, -(-len(windows) // MOST_CALIBRATION_WINDOWS))

@@ -1,15 +1,16 @@
 """The DLinear estimators."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ..nn.dlinear import DLinear
-from ..nn.heads import Forecaster
+from ..nn.heads import ForecastHead
 from ..parameters import NON_NEGATIVE, one_of, parameter, parameters
 from ..series.windows import Windows
-from ..training.exact import Problem, solve_dlinear, solve_past
-from ..training.feed import Feed
+from ..training.builder import BatchBuilder
+from ..training.exact import TrainingSet, solve_dlinear, solve_past
 from . import options
 from .classifier import NeuralClassifier
 from .detector import NeuralDetector
@@ -74,7 +75,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     )
 
     def _optimise(
-        self, head: Forecaster, windows: Windows, problem: Problem, seed: int, pretrained: bool = False
+        self, head: ForecastHead, windows: Windows, training_set: TrainingSet, seed: int, pretrained: bool = False
     ) -> None:
         assert isinstance(head.backbone, DLinear)
         paired = not head.free or (not self.windowed_ and head.outputs == head.backbone.layout.channels)
@@ -95,13 +96,16 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         if pretrained:
             # Weights that early stopping will judge must not have seen the validation rows.
             final = "all" if self.solver_ == "exact" else "train"
-            self.alpha_ = solve_dlinear(head.backbone, problem, self.alpha, final)
+            self.alpha_ = solve_dlinear(head.backbone, training_set, self.alpha, final)
         if self.solver_ == "adam":
-            super()._optimise(head, windows, problem, seed, pretrained)
+            super()._optimise(head, windows, training_set, seed, pretrained)
             return
         if head.past is not None and not head.free:
-            solve_past(head.eval(), Feed(windows, self.encoding_, windows.seq_len, 0, self._device()), problem)
-        self.held_out_ = np.zeros(windows.grid.n_series, np.int64)
+            solve_past(
+                head.eval(), BatchBuilder(windows, self.encoding_, windows.seq_len, 0, self._device()), training_set
+            )
+        if self.windowed_:
+            self.trained_span_ = replace(self.trained_span_, held_out=np.zeros_like(self.trained_span_.until))
         self._adopt(head)
 
     def _normalization(self) -> str | None:

@@ -11,23 +11,23 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from ..parameters import COUNT, parameter, parameters
-from ..series.grid import Grid, ranges
+from ..series.panel import Panel, ranges
 from ..series.placement import place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
 from ..series.statistics import Scaling, value_range
 from ..series.table import Table
 from ..series.windows import Windows
-from ..training.feed import Feed
+from ..training.builder import BatchBuilder
 from ..training.origins import Origins, held_out, observed_within
 from .reconstruction import NeuralReconstructor, restore
 
 
-def _anchored(grid: Grid, steps: int) -> np.ndarray:
+def _anchored(panel: Panel, steps: int) -> np.ndarray:
     """A copy of the values in which no window is empty: long gaps get a few linearly interpolated points."""
-    values = grid.values.astype(np.float64)
+    values = panel.values.astype(np.float64)
     position = np.arange(len(values))
-    low, high = (part.repeat(grid.lengths) for part in (grid.bounds[:-1], grid.bounds[1:]))
+    low, high = (part.repeat(panel.lengths) for part in (panel.bounds[:-1], panel.bounds[1:]))
     for column in (column for column in values.T if np.isnan(column).any()):
         seen = ~np.isnan(column)
         before = np.maximum(np.maximum.accumulate(np.where(seen, position, -1)), low - 1)
@@ -88,68 +88,68 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
             warm = self.__sklearn_is_fitted__()
             table = read_again(self, X, self.encoding_.schema) if warm else read_input(self, X, reset=True)
             schema = self.encoding_.schema if warm else Schema.learn(table)
-            grid, position = place(table, schema)
-            empty = np.isnan(value_range(grid.values, grid.bounds[[0, -1]])[0][0])
+            panel, position = place(table, schema)
+            empty = np.isnan(value_range(panel.values, panel.bounds[[0, -1]])[0][0])
             if empty.any() and not warm:
                 name = schema.channels[empty.argmax()]
                 raise ValueError(f"Column {name!r} is all NaN, so there is nothing to learn it from. Drop it.")
-            steps = self.module_.backbone.layout.seq_len if warm else min(self.seq_len, int(grid.lengths.max()))
-            windows = Windows(grid, table.series, position, steps, schema, Scaling.identity(grid.values.shape[1]))
+            steps = self.module_.backbone.layout.seq_len if warm else min(self.seq_len, int(panel.lengths.max()))
+            windows = Windows(panel, table.series, position, steps, schema, Scaling.identity(panel.values.shape[1]))
             self._learn_encoding(windows, windowed=True)
-            first, end = grid.bounds[:-1], np.maximum(grid.bounds[1:], grid.bounds[:-1] + steps)
+            first, end = panel.bounds[:-1], np.maximum(panel.bounds[1:], panel.bounds[:-1] + steps)
             starts = Origins.split(first, end, held_out(end - first, self.validation_fraction, steps), 0, steps, 0)
-            starts = starts.where(observed_within(grid.values, starts.position, steps)).trainable()
+            starts = starts.where(observed_within(panel.values, starts.position, steps)).trainable()
             windows = windows.at(starts.series, starts.position + steps)
             self._learn(windows, np.flatnonzero(starts.train), np.flatnonzero(starts.valid), seed)
         return self
 
-    def _estimate(self, grid: Grid, wanted: np.ndarray) -> np.ndarray:
+    def _estimate(self, panel: Panel, wanted: np.ndarray) -> np.ndarray:
         """The values with the rows ``wanted`` filled, from half-overlapping windows weighted to their centres."""
         module, device, _ = self._inference()
         steps = module.backbone.layout.seq_len
-        grid, stride = replace(grid, values=_anchored(grid, steps)), max(1, steps // 2)
-        spare = (grid.lengths - steps).clip(min=0)
+        panel, stride = replace(panel, values=_anchored(panel, steps)), max(1, steps // 2)
+        spare = (panel.lengths - steps).clip(min=0)
         counts = -(-spare // stride) + 1
-        series = np.arange(grid.n_series).repeat(counts)
-        first = grid.bounds[series] + np.minimum(ranges(np.zeros_like(counts), counts) * stride, spare[series])
-        end = np.minimum(first + steps, grid.bounds[series + 1])
+        series = np.arange(panel.n_series).repeat(counts)
+        first = panel.bounds[series] + np.minimum(ranges(np.zeros_like(counts), counts) * stride, spare[series])
+        end = np.minimum(first + steps, panel.bounds[series + 1])
         before = np.append(0, wanted.cumsum())
         series, first, end = (part[before[end] > before[first]] for part in (series, first, end))
-        windows = Windows(grid, series, first + steps, steps, self.encoding_.schema, self.encoding_.scaling)
-        feed = Feed(windows, self.encoding_, steps, 0, device, adaptive=True)
-        total, weights = np.zeros(grid.values.shape), np.zeros(len(grid.values))
+        windows = Windows(panel, series, first + steps, steps, self.encoding_.schema, self.encoding_.scaling)
+        builder = BatchBuilder(windows, self.encoding_, steps, 0, device, adaptive=True)
+        total, weights = np.zeros(panel.values.shape), np.zeros(len(panel.values))
         taper = np.minimum(np.arange(steps) + 1, np.arange(steps, 0, -1)) ** 2.0
 
         def fill(rows: slice) -> tuple[slice, np.ndarray]:
-            inputs, loc, scale = feed.take(rows)
+            inputs, loc, scale = builder.take(rows)
             return rows, restore(module, inputs, np.zeros(1, bool))[0].cpu().numpy() * scale + loc
 
-        for rows, estimate in feed.map(fill, module):
+        for rows, estimate in builder.map(fill, module):
             position = first[rows, None] + np.arange(steps)
             inside = position < end[rows, None]
             np.add.at(total, position[inside], (estimate * taper[:, None])[inside])
             np.add.at(weights, position[inside], np.broadcast_to(taper, inside.shape)[inside])
-        return np.where(np.isnan(grid.values), total / weights.clip(min=1)[:, None], grid.values)
+        return np.where(np.isnan(panel.values), total / weights.clip(min=1)[:, None], panel.values)
 
-    def _place(self, X: Any) -> tuple[Table, Grid, np.ndarray]:
+    def _place(self, X: Any) -> tuple[Table, Panel, np.ndarray]:
         self._fitted()
         table = read_again(self, X, self.encoding_.schema)
         return table, *place(table, self.encoding_.schema)
 
-    def _fill(self, grid: Grid, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _fill(self, panel: Panel, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numeric columns of the rows, filled, and where they were missing."""
-        values = grid.values[position, : len(self.encoding_.schema.numeric)]
+        values = panel.values[position, : len(self.encoding_.schema.numeric)]
         missing = np.isnan(values)
         if missing.any():
-            wanted = np.zeros(len(grid.values), bool)
+            wanted = np.zeros(len(panel.values), bool)
             wanted[position] = missing.any(1)
-            values[missing] = self._estimate(grid, wanted)[position, : values.shape[1]][missing]
+            values[missing] = self._estimate(panel, wanted)[position, : values.shape[1]][missing]
         return values, missing
 
     def transform(self, X: Any) -> Any:
         """``X`` in its own type, shape and order, with NaN filled and every observed value untouched."""
-        table, grid, position = self._place(X)
-        values, missing = self._fill(grid, position)
+        table, panel, position = self._place(X)
+        values, missing = self._fill(panel, position)
         if isinstance(table.data, np.ndarray):
             return values.astype(table.data.dtype, copy=False)
         if not self.encoding_.schema.named:  # fitted on an array, so the frame's names mean nothing
@@ -161,12 +161,12 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the standardised squared error on a fixed quarter of the observed values, hidden for the purpose."""
-        _, grid, position = self._place(X)
-        hidden = np.random.default_rng(0).random(grid.values.shape) < 0.25
-        filled, missing = self._fill(replace(grid, values=np.where(hidden, np.nan, grid.values)), position)
-        scale = self.encoding_.scaling.of(grid.ids, grid.n_series)[1].repeat(grid.lengths, 0)
+        _, panel, position = self._place(X)
+        hidden = np.random.default_rng(0).random(panel.values.shape) < 0.25
+        filled, missing = self._fill(replace(panel, values=np.where(hidden, np.nan, panel.values)), position)
+        scale = self.encoding_.scaling.of(panel.ids, panel.n_series)[1].repeat(panel.lengths, 0)
         scale = np.where(scale > 0, scale, self.encoding_.scaling.typical_scale())
-        actual, scale = (part[position, : filled.shape[1]][missing] for part in (grid.values, scale))
+        actual, scale = (part[position, : filled.shape[1]][missing] for part in (panel.values, scale))
         errors = ((filled[missing] - actual) / np.where(scale > 0, scale, 1)) ** 2
         return -float(np.nansum(errors) / max(1, np.isfinite(errors).sum()))
 

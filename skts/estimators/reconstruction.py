@@ -7,9 +7,9 @@ from ..nn.heads import Head, Reconstructor
 from ..parameters import parameters
 from ..series.windows import Windows
 from ..training.batches import Batch, Examples
-from ..training.feed import Feed
+from ..training.builder import BatchBuilder
+from ..training.cutter import to_device
 from ..training.losses import Loss
-from ..training.tape import to_device
 from .base import NeuralEstimator
 
 
@@ -38,11 +38,11 @@ class NeuralReconstructor(NeuralEstimator):
 
     def _learn(self, windows: Windows, train: np.ndarray, valid: np.ndarray, seed: int) -> None:
         """Train on some of ``windows`` and validate on others."""
-        head = self._prepare(seed, windows, (windows.seq_len, 0), windows.grid.values.shape[1])
-        feed = Feed(windows, self.encoding_, windows.seq_len, 0, self._device(), passes=self.max_epochs)
+        head = self._prepare(seed, windows, (windows.seq_len, 0), windows.panel.values.shape[1])
+        builder = BatchBuilder(windows, self.encoding_, windows.seq_len, 0, self._device(), passes=self.max_epochs)
 
         def gather(index: np.ndarray, random: np.random.Generator) -> Batch:
-            inputs = feed.take(index)[0]
+            inputs = builder.take(index)[0]
             visible, checkable = hide(inputs, self._hidden(tuple(inputs["x"].shape), random))
             return Batch(visible, (inputs["x"], checkable))
 

@@ -1,7 +1,7 @@
 """Forecasting behind a Windowizer, and supervised regression on ready-made windows."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -12,20 +12,22 @@ from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_array, check_consistent_length
 
+from ..forecasting.protocol import Forecast
 from ..limits import require_memory
-from ..nn.heads import Forecaster
+from ..nn.heads import ForecastHead
 from ..parameters import COUNT, SHARE, one_of, parameter, parameters
-from ..series.grid import Grid, find_ids, ranges
+from ..series.panel import ranges
+from ..series.span import Span
 from ..series.statistics import Scaling, value_range
 from ..series.targets import Targets
 from ..series.windows import Windows, sample_windows
 from ..training.augmentation import mix
 from ..training.batches import Batch, Examples
-from ..training.exact import Problem
-from ..training.feed import Feed
+from ..training.builder import BatchBuilder
+from ..training.cutter import WindowCutter
+from ..training.exact import TrainingSet
 from ..training.losses import Loss, suitable_loss
 from ..training.origins import Origins, held_out, observed_within
-from ..training.tape import Tape
 from .base import NeuralEstimator
 from .inputs import WINDOWIZER_ADVICE, read_samples, require_target
 
@@ -84,7 +86,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         SHARE,
     )
 
-    _head = Forecaster
+    _head = ForecastHead
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to forecast.
@@ -100,40 +102,42 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         with self._fitting() as seed:
             self._clipped(np.zeros(1))
             previous = getattr(self, "targets_", None)
-            windows, problem = self._pose_series(X, y) if isinstance(X, Windows) else self._pose_samples(X, y)
+            windows, training_set = self._pose_series(X, y) if isinstance(X, Windows) else self._pose_samples(X, y)
             if previous is not None and previous.channels != self.targets_.channels:
                 raise ValueError(f"warm_start cannot change the targets from {previous.names}. Set warm_start=False.")
             head = self._prepare(
                 seed,
                 windows,
-                (windows.seq_len, self.pred_len_),
-                len(problem.columns),
+                (windows.seq_len, self.horizon_),
+                len(training_set.columns),
                 mixes_channels=self._mixes_channels(),
-                outputs=len(problem.columns),
+                outputs=len(training_set.columns),
                 targets=self.targets_.channels,
             )
-            assert isinstance(head, Forecaster)
-            self._optimise(head, windows.at(problem.origins.series, problem.origins.position), problem, seed)
+            assert isinstance(head, ForecastHead)
+            self._optimise(
+                head, windows.at(training_set.origins.series, training_set.origins.position), training_set, seed
+            )
         return self
 
-    def _tape(self, values: np.ndarray, bounds: np.ndarray, statistics: Any, length: int) -> Tape:
-        """A tape that stays on the host until training asks for more."""
-        return Tape(values, bounds, statistics, length, self._device(), windows=0)
+    def _cutter(self, values: np.ndarray, bounds: np.ndarray, statistics: Any, length: int) -> WindowCutter:
+        """A cutter that stays on the host until training asks for more."""
+        return WindowCutter(values, bounds, statistics, length, self._device(), windows=0)
 
     def _learn_output_scaling(self, scaling: Scaling) -> None:
         fitted = getattr(self, "output_scaling_", None)  # there in a warm start
         self.output_scaling_: Scaling | None = fitted.extended(scaling) if fitted else scaling
 
-    def _pose_series(self, X: Windows, y: Any) -> tuple[Windows, Problem]:
+    def _pose_series(self, X: Windows, y: Any) -> tuple[Windows, TrainingSet]:
         self._read_windows(X, reset=not self.__sklearn_is_fitted__())
-        windows = X.alone()
-        grid, horizon = windows.grid, int(self.pred_len or 1)
+        windows = X.without_other_rows()
+        panel, horizon = windows.panel, int(self.pred_len or 1)
         targets, given = Targets.find(windows, y)
         if given is not None:
             _require_observed(given, list(range(given.shape[1])), targets.names)
         self._learn_encoding(windows, windowed=True)
-        statistics = self.encoding_.scaling.of(grid.ids, grid.n_series)
-        inputs = self._tape(grid.values, grid.bounds, statistics, windows.seq_len)
+        statistics = self.encoding_.scaling.of(panel.ids, panel.n_series)
+        inputs = self._cutter(panel.values, panel.bounds, statistics, windows.seq_len)
         columns, channels = list(range(len(targets.names))), targets.channels
         if channels is None:
             warnings.warn(
@@ -142,16 +146,16 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
                 ExternalTargetWarning,
                 stacklevel=3,
             )
-            values = targets.on_grid(windows, given)
-            self._learn_output_scaling(Scaling.standard(values, grid.bounds, grid.ids))
+            values = targets.on_panel(windows, given)
+            self._learn_output_scaling(Scaling.standard(values, panel.bounds, panel.ids))
             assert self.output_scaling_ is not None
-            statistics = self.output_scaling_.of(grid.ids, grid.n_series)
+            statistics = self.output_scaling_.of(panel.ids, panel.n_series)
         else:
-            self.output_scaling_, values = None, grid.values
+            self.output_scaling_, values = None, panel.values
             if given is None or np.array_equal(np.isnan(given), np.isnan(values[:, channels][windows.position])):
                 columns = channels
             else:  # an imputer came first: only what y observes is a target
-                values = targets.to_channel_units(targets.on_grid(windows, given))
+                values = targets.to_channel_units(targets.on_panel(windows, given))
                 statistics = statistics[0][:, channels], statistics[1][:, channels]
         _require_observed(values, columns, targets.names)
         first, end = windows.spans()
@@ -159,7 +163,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         origins = Origins.split(first, end, held, windows.seq_len, horizon)
         own = values if len(columns) == values.shape[1] else values[:, columns]
         useful = observed_within(own, origins.position, horizon)
-        useful &= observed_within(grid.values, origins.position - windows.seq_len, windows.seq_len)
+        useful &= observed_within(panel.values, origins.position - windows.seq_len, windows.seq_len)
         origins = origins if useful.all() else origins.where(useful)
         if len(origins.position) < 2:
             raise ValueError(
@@ -169,27 +173,14 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             )
         origins = origins.trainable()
         self.targets_: Targets = targets
-        self.pred_len_ = horizon
-        self._record_span(grid, end, held * origins.valid.any())
-        outputs = self._tape(values, grid.bounds, statistics, horizon)
+        self.horizon_ = horizon
+        span = replace(Span.of(windows), held_out=held * origins.valid.any())
+        self.trained_span_: Span = self.trained_span_.union(span) if self.__sklearn_is_fitted__() else span
+        outputs = self._cutter(values, panel.bounds, statistics, horizon)
         paired = channels or list(range(len(columns)))
-        return windows, Problem(inputs, outputs, paired, columns, origins, origins.position, values is grid.values)
+        return windows, TrainingSet(inputs, outputs, paired, columns, origins, origins.position, values is panel.values)
 
-    def _record_span(self, grid: Grid, end: np.ndarray, held: np.ndarray) -> None:
-        """Keep the step at which each series' training ends, and how many steps before that only validated."""
-        ids, until = grid.ids, grid.steps(np.arange(grid.n_series), end)
-        if self.__sklearn_is_fitted__():  # earlier fits count too, and may have used the rows that now validate
-            match = find_ids(self.trained_ids_, ids, 1)
-            earlier = self.trained_until_.copy()
-            earlier[match[match >= 0]] = np.maximum(earlier[match], until)[match >= 0]
-            until = np.append(earlier, until[match < 0])
-            ids = None if ids is None or self.trained_ids_ is None else np.append(self.trained_ids_, ids[match < 0])
-            held = np.zeros_like(until)
-        self.trained_ids_: np.ndarray | None = ids
-        self.trained_until_: np.ndarray = until
-        self.held_out_ = held
-
-    def _pose_samples(self, X: Any, y: Any) -> tuple[Windows, Problem]:
+    def _pose_samples(self, X: Any, y: Any) -> tuple[Windows, TrainingSet]:
         samples = read_samples(self, X, reset=not self.__sklearn_is_fitted__())
         require_target(self, y)
         y = check_array(
@@ -210,29 +201,29 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         self._learn_output_scaling(Scaling.standard(values, bounds, None))
         assert self.output_scaling_ is not None
         self.targets_ = Targets(columns, None, np.ones(len(columns)), np.zeros(len(columns)), given=True)
-        self.pred_len_, self.y_shape_ = horizon, y.shape[1:]
+        self.horizon_, self.y_shape_ = horizon, y.shape[1:]
         rows = np.flatnonzero(observed_within(values, bounds[:-1], horizon))
         valid = np.arange(len(rows)) >= len(rows) - int(self.validation_fraction * len(rows))
         origins = Origins(rows, windows.position[rows], ~valid, valid)
-        grid = windows.grid
-        inputs = self._tape(grid.values, grid.bounds, self.encoding_.scaling.of(None, count), windows.seq_len)
-        outputs = self._tape(values, bounds, self.output_scaling_.of(None, count), horizon)
-        return windows, Problem(inputs, outputs, columns, columns, origins, bounds[rows], continuous=False)
+        panel = windows.panel
+        inputs = self._cutter(panel.values, panel.bounds, self.encoding_.scaling.of(None, count), windows.seq_len)
+        outputs = self._cutter(values, bounds, self.output_scaling_.of(None, count), horizon)
+        return windows, TrainingSet(inputs, outputs, columns, columns, origins, bounds[rows], continuous=False)
 
     def _optimise(
-        self, head: Forecaster, windows: Windows, problem: Problem, seed: int, pretrained: bool = False
+        self, head: ForecastHead, windows: Windows, training_set: TrainingSet, seed: int, pretrained: bool = False
     ) -> None:
-        """Train ``head`` on ``windows``, which are the problem's origins."""
-        device, origins, source = self._device(), problem.origins, problem.outputs
-        feed = Feed(windows, self.encoding_, windows.seq_len, self.pred_len_, device, passes=self.max_epochs)
+        """Train ``head`` on ``windows``, which are the training set's origins."""
+        device, origins, source = self._device(), training_set.origins, training_set.outputs
+        builder = BatchBuilder(windows, self.encoding_, windows.seq_len, self.horizon_, device, passes=self.max_epochs)
         statistics, passes = (source.loc, source.scale), self.max_epochs * len(windows)
-        outputs = Tape(source.values, source.bounds, statistics, source.length, device, windows=passes)
-        every = problem.columns == list(range(source.values.shape[1]))
-        columns = slice(None) if every else torch.tensor(problem.columns, device=device)
+        outputs = WindowCutter(source.values, source.bounds, statistics, source.length, device, windows=passes)
+        every = training_set.columns == list(range(source.values.shape[1]))
+        columns = slice(None) if every else torch.tensor(training_set.columns, device=device)
 
         def gather(index: np.ndarray, random: np.random.Generator, mixup: float = 0.0) -> Batch:
-            y, gappy, _, _ = outputs.cut(origins.series[index], problem.horizon_at[index])
-            inputs, y = feed.take(index)[0], y if every else y[..., columns]
+            y, gappy, _, _ = outputs.cut(origins.series[index], training_set.horizon_at[index])
+            inputs, y = builder.take(index)[0], y if every else y[..., columns]
             if mixup:
                 inputs["x"], y = mix(inputs["x"], y, mixup, random)
                 if "observed" in inputs:
@@ -245,7 +236,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         valid = Examples(np.flatnonzero(origins.valid), gather)
         if self.windowed_:  # or a short series would be stopped, or out of epochs, after a handful of steps
             train.index = np.tile(train.index, max(1, SMALLEST_EPOCH // len(train)))
-        loss = suitable_loss(source.values, problem.columns) if self.loss == "auto" else self.loss
+        loss = suitable_loss(source.values, training_set.columns) if self.loss == "auto" else self.loss
         self._train(head, (train, valid), seed, Loss(loss), pretrained)
 
     def _clipped(self, values: np.ndarray) -> np.ndarray:
@@ -264,22 +255,26 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
     def _forecaster(self, windows: Windows) -> Callable[[np.ndarray | slice], np.ndarray]:
         """A function from some of ``windows`` to their forecasts ``(windows, pred_len, targets)``."""
         module, device, dtype = self._inference(exact=not self.windowed_)
-        steps, targets, grid = module.backbone.layout.seq_len, self.targets_, windows.grid
-        feed = Feed(windows, self.encoding_, steps, self.pred_len_, device, adaptive=self.windowed_, dtype=dtype)
+        steps, targets, panel = module.backbone.layout.seq_len, self.targets_, windows.panel
+        builder = BatchBuilder(
+            windows, self.encoding_, steps, self.horizon_, device, adaptive=self.windowed_, dtype=dtype
+        )
         if self.output_scaling_ is not None:
-            own_loc, own_scale = replace(self.output_scaling_, scale=self._output_scales()).of(grid.ids, grid.n_series)
-        every = targets.channels == list(range(grid.values.shape[1]))
+            own_loc, own_scale = replace(self.output_scaling_, scale=self._output_scales()).of(
+                panel.ids, panel.n_series
+            )
+        every = targets.channels == list(range(panel.values.shape[1]))
 
         def forecast(rows: np.ndarray | slice) -> np.ndarray:
-            index = np.arange(*rows.indices(len(feed))) if isinstance(rows, slice) else rows
-            shape = (len(index), len(targets.names), self.pred_len_)
+            index = np.arange(*rows.indices(len(builder))) if isinstance(rows, slice) else rows
+            shape = (len(index), len(targets.names), self.horizon_)
             require_memory(8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once.")
             out = torch.empty(shape, dtype=torch.float64).mT
 
             def fill(chunk: slice) -> None:
-                inputs, loc, scale = feed.take(index[chunk])
+                inputs, loc, scale = builder.take(index[chunk])
                 if targets.channels is None:
-                    loc, scale = (part[feed.series[index[chunk]], None] for part in (own_loc, own_scale))
+                    loc, scale = (part[builder.series[index[chunk]], None] for part in (own_loc, own_scale))
                 elif not every:
                     loc, scale = loc[..., targets.channels], scale[..., targets.channels]
                 z = module(**inputs).cpu()
@@ -288,7 +283,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
                 loc, scale = loc * targets.slope + targets.offset, scale * targets.slope
                 out[chunk].copy_(z).mul_(torch.from_numpy(scale)).add_(torch.from_numpy(loc))
 
-            list(feed.map(fill, module, len(index)))
+            list(builder.map(fill, module, len(index)))
             return self._clipped(out.numpy())
 
         return forecast
@@ -297,6 +292,15 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         self._fitted()
         self._read_windows(X, reset=False)
         self.encoding_.check(X.schema)
+
+    def predict_horizon(self, windows: Windows, quantiles: Sequence[float] | None = None) -> Forecast:
+        """The ``pred_len`` steps after each window."""
+        self._accept(windows)
+        return Forecast(self._forecaster(windows)(slice(None)))
+
+    def clip_values(self, values: np.ndarray) -> np.ndarray:
+        """``(..., targets)`` within the bounds that ``clip`` sets."""
+        return self._clipped(values)
 
     def predict(self, X: Any) -> np.ndarray:
         """One prediction per row of ``X``, in the shape of ``y``.
@@ -312,7 +316,7 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             self.encoding_.check(windows.schema)
             return np.ascontiguousarray(self._forecaster(windows)(slice(None))).reshape(-1, *self.y_shape_)
         self._accept(X)
-        step = (X.position - X.spans()[0][X.series]) % self.pred_len_
+        step = (X.position - X.spans()[0][X.series]) % self.horizon_
         _, rows, origin = np.unique(X.position - step, return_index=True, return_inverse=True)
         out = self._forecaster(X.at(X.series[rows], X.position[rows] - step[rows]))(slice(None))[origin, step]
         return out[:, 0] if self.targets_.flat else out
@@ -321,11 +325,11 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         """R² of :meth:`predict` over the observed targets, averaged over them. ``y`` defaults to the series."""
         if isinstance(X, Windows):
             self._accept(X)
-            on_grid = self.targets_.on_grid(X, None if y is None else self.targets_.read(y, X))
+            on_panel = self.targets_.on_panel(X, None if y is None else self.targets_.read(y, X))
             if X.schema.fill_absent is not None and X.whole is None:  # steps without a row count too
                 first, end = X.spans()
                 X = X.at(np.arange(len(first)).repeat(end - first), ranges(first, end - first))
-            predicted, actual = self.predict(X), on_grid[X.position]
+            predicted, actual = self.predict(X), on_panel[X.position]
         else:
             predicted, actual = self.predict(X), np.asarray(y, np.float64)
             require_target(self, y)

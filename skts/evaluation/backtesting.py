@@ -36,8 +36,8 @@ def _refuse_leaks(binding: Binding, series: np.ndarray, offset: np.ndarray, refi
 
 def _require_one_start(binding: Binding, base: np.ndarray) -> None:
     """Refits and quantiles pool the series, so one series' past must not be another's future."""
-    if binding.clock is not None and binding.clock.kind != "number":
-        steps = binding.main.windows.grid.steps(np.arange(len(base)), binding.main.first + base)
+    if binding.frequency is not None and binding.frequency.kind != "number":
+        steps = binding.main.windows.panel.steps(np.arange(len(base)), binding.main.first + base)
         if np.ptp(steps):
             raise ValueError(
                 "That row number is a different time in different series, so refit and quantiles would learn "

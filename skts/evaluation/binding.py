@@ -10,8 +10,8 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from ..preprocessing.windowizer import ShortHistoryWarning
-from ..series.frequency import infer_clock
-from ..series.grid import cut, find_ids
+from ..series.inference import infer_frequency
+from ..series.panel import cut, find_ids
 from ..series.placement import locate_rows
 from ..series.stamps import ticks
 from ..series.statistics import mean_change, moments
@@ -30,17 +30,21 @@ class Binding:
         self.leaves = [part for part in self.root.walk() if isinstance(part, Windowed)]
         self.main = main = self.leaves[0]
         self.names, self.lengths, self.ids = main.targets.names, main.end - main.first, main.table.ids
-        self.clock, self.times, self.time_name = (main.windows.schema.clock, main.table.times, main.table.time_name)
+        self.frequency, self.times, self.time_name = (
+            main.windows.schema.frequency,
+            main.table.times,
+            main.table.time_name,
+        )
         self.shift = 0
         self.phase: np.ndarray | None = None
-        if self.clock is None and main.before and self.ids is None and is_dated(frame := as_pandas(X)):
+        if self.frequency is None and main.before and self.ids is None and is_dated(frame := as_pandas(X)):
             self._recover_dates(frame)
 
     def _recover_dates(self, frame: pd.DataFrame) -> None:
         """Date the output even though a step before the Windowizer turned the frame into an array."""
         table = read_table(frame)
-        self.clock, self.times, self.time_name = infer_clock(table), table.times, table.time_name
-        step, phase = locate_rows(table, self.clock)
+        self.frequency, self.times, self.time_name = infer_frequency(table), table.times, table.time_name
+        step, phase = locate_rows(table, self.frequency)
         if (np.diff(step) != 1).any():
             raise ValueError(
                 "A step before the Windowizer drops the dates, and the rows are not consecutive and in time "
@@ -56,34 +60,34 @@ class Binding:
 
     def stamps(self, windows: Windows, series: np.ndarray, position: np.ndarray) -> pd.Index:
         """The times of positions; row numbers within the series if there are no dates."""
-        step = windows.grid.steps(series, position) + self.shift
-        if self.clock is None:
+        step = windows.panel.steps(series, position) + self.shift
+        if self.frequency is None:
             return pd.Index(step)
-        phase = windows.grid.phase if self.phase is None else self.phase
-        return self.clock.stamps(step, phase[series], self.times).rename(self.time_name)
+        phase = windows.panel.phase if self.phase is None else self.phase
+        return self.frequency.stamps(step, phase[series], self.times).rename(self.time_name)
 
     def warn_if_blind(self, series: np.ndarray, offset: np.ndarray) -> None:
         """Warn if most of these origins have hardly any history."""
         windows = self.main.windows
-        have = self.main.first[series] + offset - windows.grid.bounds[series]
-        short = (4 if windows.schema.clock else 1) * have < windows.seq_len
+        have = self.main.first[series] + offset - windows.panel.bounds[series]
+        short = (4 if windows.schema.frequency else 1) * have < windows.seq_len
         if 2 * short.sum() > len(short):
             message = f"Forecasting from {have[short][0]} steps of history. Pass the last {windows.seq_len} rows."
             warnings.warn(message, ShortHistoryWarning, stacklevel=3)
 
     @cached_property
     def actual(self) -> np.ndarray:
-        """The targets on the grid, in the user's units."""
+        """The targets on the panel, in the user's units."""
         windows, targets = self.main.windows, self.main.targets
         y = None if self.y is None else targets.read(self.y, windows)
         if y is not None and self._rescaled():
             values = (
-                windows.on_grid(y) if targets.channels is None else self.root.outward(targets.on_grid(windows, None))
+                windows.on_panel(y) if targets.channels is None else self.root.outward(targets.on_panel(windows, None))
             )
             values = values.copy()
             values[windows.position] = y
             return values
-        values = self.root.outward(targets.on_grid(windows, y))
+        values = self.root.outward(targets.on_panel(windows, y))
         frame = as_pandas(self.X) if y is None and self.main.before else None
         if isinstance(frame, pd.DataFrame) and set(self.names) <= set(frame.columns):
             # A step in front may have filled gaps, and filled values are not actual ones.
@@ -93,7 +97,7 @@ class Binding:
 
     def actual_at(self, series: np.ndarray, offset: np.ndarray, steps: int) -> np.ndarray:
         """What forecasts from these origins should have been: ``(origins, steps, targets)``."""
-        return cut(self.actual, self.main.windows.grid.bounds, series, self.main.first[series] + offset, steps)
+        return cut(self.actual, self.main.windows.panel.bounds, series, self.main.first[series] + offset, steps)
 
     def _rescaled(self) -> bool:
         """Whether the Windowizer saw a transformed ``y``."""
@@ -104,15 +108,15 @@ class Binding:
 
         Where training showed no variation, or with ``refit``, they are of the steps before the offsets ``until``.
         """
-        windowizer, grid = self.main.windowizer, self.main.windows.grid
-        match = find_ids(windowizer.tail_.ids, grid.ids, grid.n_series)
+        windowizer, panel = self.main.windowizer, self.main.windows.panel
+        match = find_ids(windowizer.tail_.ids, panel.ids, panel.n_series)
         scales = windowizer.deviation_[match], windowizer.naive_error_[match]
         new = (match < 0)[:, None] | ~(scales[0] > 0) | (refit or self._rescaled())
         if not new.any():
             return scales
-        early = np.arange(len(self.actual)) < (self.main.first + until).repeat(grid.lengths)
+        early = np.arange(len(self.actual)) < (self.main.first + until).repeat(panel.lengths)
         values = np.where(early[:, None], self.actual, np.nan)
-        own = moments(values, grid.bounds)[1], mean_change(values, grid.bounds)
+        own = moments(values, panel.bounds)[1], mean_change(values, panel.bounds)
         return np.where(new, own[0], scales[0]), np.where(new, own[1], scales[1])
 
     def trained(self) -> np.ndarray:

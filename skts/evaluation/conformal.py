@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..series.grid import bounds_of
+from ..series.panel import bounds_of
 from ..series.statistics import typical
 from .binding import Binding, fit_clone
 from .parts import best

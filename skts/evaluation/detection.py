@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from ..estimators.detector import NeuralDetector
-from ..series.table import as_pandas, like
-from .parts import steps_of, through
+from ..series.table import as_pandas, in_library_of
+from .parts import steps_of, transform_with
 
 
 def channel_scores(estimator: Any, X: Any) -> Any:
@@ -27,6 +27,6 @@ def channel_scores(estimator: Any, X: Any) -> Any:
     *before, detector = steps_of(estimator)
     if not isinstance(detector, NeuralDetector):
         raise ValueError(f"channel_scores needs an skts detector, not {type(detector).__name__}.")
-    data, frame = through(before, X), as_pandas(X)
+    data, frame = transform_with(before, X), as_pandas(X)
     scores = pd.DataFrame(detector._channel_scores(data), columns=detector.encoding_.schema.channels)
-    return like(scores.set_axis(frame.index) if isinstance(frame, pd.DataFrame) else scores, X)
+    return in_library_of(scores.set_axis(frame.index) if isinstance(frame, pd.DataFrame) else scores, X)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..limits import require_memory
-from ..series.table import like
+from ..series.table import in_library_of
 from .binding import Binding
 from .conformal import Calibration, read_levels
 from .windowed import Request
@@ -69,11 +69,11 @@ def forecast(
         return values[0, :, 0] if binding.main.targets.flat else values[0]
     series = origins.series.repeat(steps)
     index = binding.stamps(origins, series, (origins.position[:, None] + np.arange(steps)).ravel())
-    if origins.grid.ids is not None:
+    if origins.panel.ids is not None:
         codes, times = pd.factorize(index, sort=True)
-        names = [binding.main.table.id_name, "step" if binding.clock is None else index.name]
-        index = pd.MultiIndex([pd.Index(origins.grid.ids.tolist()), times], [series, codes], names=names)
-    elif isinstance(index, pd.DatetimeIndex) and binding.clock is not None:
+        names = [binding.main.table.id_name, "step" if binding.frequency is None else index.name]
+        index = pd.MultiIndex([pd.Index(origins.panel.ids.tolist()), times], [series, codes], names=names)
+    elif isinstance(index, pd.DatetimeIndex) and binding.frequency is not None:
         with suppress(ValueError):  # a declared frequency may be anchored elsewhere than the data
-            index.freq = binding.clock.offset
-    return like(pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False), history)
+            index.freq = binding.frequency.offset
+    return in_library_of(pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False), history)

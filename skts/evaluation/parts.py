@@ -38,7 +38,7 @@ def steps_of(estimator: Any) -> list[Any]:
     return [inner for _, step in estimator.steps if step not in (None, "passthrough") for inner in steps_of(step)]
 
 
-def through(transformers: list[Any], data: Any) -> Any:
+def transform_with(transformers: list[Any], data: Any) -> Any:
     """``data`` after each fitted transformer in turn."""
     for transformer in transformers:
         data = transformer.transform(data)
@@ -85,7 +85,7 @@ class Network(Part):
 
     def __post_init__(self) -> None:
         self.model._fitted()
-        self.horizon = self.model.pred_len_
+        self.horizon = self.model.horizon_
 
     def forecaster(self, where: Windows) -> Forecasts:
         self.model._accept(where)
@@ -104,8 +104,8 @@ class OneStep(Part):
     def forecaster(self, where: Windows) -> Forecasts:
         def forecast(rows: slice) -> np.ndarray:
             # A series each, so that nothing downstream takes two origins for one rolling forecast.
-            data = where.at(where.series[rows], where.position[rows]).apart(1)
-            predicted = self.steps[-1].predict(through(self.steps[:-1], data))
+            data = where.at(where.series[rows], where.position[rows]).isolated(1)
+            predicted = self.steps[-1].predict(transform_with(self.steps[:-1], data))
             return np.asarray(predicted, np.float64).reshape(len(data), 1, -1)
 
         return forecast
@@ -125,7 +125,7 @@ class Normalised(Part):
         return [self.inner]
 
     def forecaster(self, where: Windows) -> Forecasts:
-        return self.inner.forecaster(through(self.normalisers, where))
+        return self.inner.forecaster(transform_with(self.normalisers, where))
 
 
 @dataclass
@@ -223,8 +223,8 @@ def continued(part: Part, windows: Windows, steps: int, into_channels: Callable[
     total = -(-steps // part.horizon) * part.horizon
 
     def forecast(rows: slice) -> np.ndarray:
-        own = windows.at(windows.series[rows], windows.position[rows]).apart(total)
-        future = own.grid.values.reshape(len(own), own.seq_len + total, -1)[:, own.seq_len :]
+        own = windows.at(windows.series[rows], windows.position[rows]).isolated(total)
+        future = own.panel.values.reshape(len(own), own.seq_len + total, -1)[:, own.seq_len :]
         future[:] = np.nan
         stretches = []
         for start in range(0, total, part.horizon):

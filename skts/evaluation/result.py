@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..limits import require_memory
-from ..series.table import like
+from ..plotting.plots import plot_backtest
+from ..series.table import in_library_of
 from .binding import Binding
 from .metrics import ErrorSums
-from .plots import plot_backtest
 
 MOST_KEPT = 1 << 23  # forecast values; more are made again when they are asked for
 
@@ -106,7 +106,7 @@ class BacktestResult:
         ``step``, ``target``, ``actual``, ``forecast`` and ``q<level>`` for each quantile.
         """
         require_memory(120 * self._size, f"A frame of {self._size:,} forecasts", "Use metrics(), or a larger stride.")
-        return like(self._frame(self._chunks(), list(range(len(self._binding.names)))), self._binding.X)
+        return in_library_of(self._frame(self._chunks(), list(range(len(self._binding.names)))), self._binding.X)
 
     def plot(self, ax: Any = None, *, by: str | None = None, target: Any = None, id: Any = None) -> Any:
         """Draw forecasts over the actual values, and return the axes.

@@ -6,28 +6,28 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from ..series.grid import ranges
+from ..series.panel import ranges
 from ..series.stamps import localize
 from .binding import Binding
 
 
 def _moment(binding: Binding, start: Any) -> pd.Timestamp:
-    if binding.clock is None or binding.clock.kind == "number":
+    if binding.frequency is None or binding.frequency.kind == "number":
         raise ValueError(f"start={start!r} is a time and X has no dates. Give a row number, and a stride in steps.")
     moment = start.start_time if isinstance(start, pd.Period) else pd.Timestamp(start)
-    if moment.tz is not None and not binding.clock.zone:
+    if moment.tz is not None and not binding.frequency.zone:
         raise ValueError(f"start={start!r} has a time zone and X has none. Drop the zone.")
-    if binding.clock.zone and moment.tz is None:
+    if binding.frequency.zone and moment.tz is None:
         return localize(pd.DatetimeIndex([moment]), binding.times.tz)[0]
     return moment
 
 
 def _offsets(binding: Binding, moments: pd.Index) -> np.ndarray:
     """For each moment and series, the offset of the first step at or after it."""
-    assert binding.clock is not None
-    grid, series = binding.main.windows.grid, np.arange(len(binding.lengths))
-    step = binding.clock.ceil(moments, grid.phase if binding.phase is None else binding.phase)
-    return step - grid.steps(series, binding.main.first) - binding.shift
+    assert binding.frequency is not None
+    panel, series = binding.main.windows.panel, np.arange(len(binding.lengths))
+    step = binding.frequency.ceil(moments, panel.phase if binding.phase is None else binding.phase)
+    return step - panel.steps(series, binding.main.first) - binding.shift
 
 
 def schedule(
@@ -42,13 +42,13 @@ def schedule(
         base = _offsets(binding, pd.DatetimeIndex([_moment(binding, start)]))[0]
     elif start < 0:
         base = lengths + start
-    elif binding.clock is not None and binding.clock.kind == "number":
+    elif binding.frequency is not None and binding.frequency.kind == "number":
         base = _offsets(binding, pd.Index([start]))[0]
     else:
         counts = np.bincount(windows.series)
         row = np.sort(windows.position)[(counts.cumsum() - counts + start).clip(max=len(windows) - 1)]
         base = np.where(start < counts, row - binding.main.first, lengths)
-    lowest = (binding.main.first == windows.grid.bounds[:-1]).astype(np.int64)  # an origin needs some past
+    lowest = (binding.main.first == windows.panel.bounds[:-1]).astype(np.int64)  # an origin needs some past
     if counted:
         skipped = -((base - lowest) // stride).clip(max=0)
         counts = ((lengths - steps - base) // stride + 1 - skipped).clip(min=0)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..series.grid import ranges
+from ..series.panel import ranges
 from .binding import Binding
 from .metrics import POINT_METRICS, ErrorSums, chunks_of
 from .windowed import Request

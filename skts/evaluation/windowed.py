@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..preprocessing.windowizer import Windowizer
-from ..series.grid import find_ids
+from ..series.panel import find_ids
 from ..series.windows import Windows
 from .future import prepare_future, with_future
 from .parts import (
@@ -18,7 +18,7 @@ from .parts import (
     continued,
     open_composite,
     steps_of,
-    through,
+    transform_with,
 )
 
 
@@ -42,7 +42,7 @@ class Windowed(Part):
     def __init__(self, before: list[Any], windowizer: Windowizer, after: list[Any], X: Any) -> None:
         self.before, self.windowizer, self.inner = before, windowizer, behind_windowizer(after)
         self.horizon, self.X = self.inner.horizon, X
-        self.table, self.windows = windowizer._windows(through(before, X))
+        self.table, self.windows = windowizer._windows(transform_with(before, X))
         assert windowizer.targets_ is not None
         self.targets = windowizer.targets_
         if before and not self.targets.given:
@@ -91,17 +91,17 @@ class Windowed(Part):
 
         With ``fitted_only``, rows that only validated do not count.
         """
-        grid, tail = self.windows.grid, self.windowizer.tail_
-        if self.windows.schema.clock is None:
-            return np.full(grid.n_series, -1)
+        panel, tail = self.windows.panel, self.windowizer.tail_
+        if self.windows.schema.frequency is None:
+            return np.full(panel.n_series, -1)
         models = [part for part in self.inner.walk() if isinstance(part, Network | OneStep)]
         networks = [part.model for part in models if isinstance(part, Network)]
-        spans = [(model.trained_ids_, model.trained_until_ - fitted_only * model.held_out_) for model in networks]
+        spans = [(s.ids, s.until - fitted_only * s.held_out) for s in (model.trained_span_ for model in networks)]
         if len(networks) < len(models):
             spans.append((tail.ids, tail.first + tail.lengths))
-        start, offsets = grid.steps(np.arange(grid.n_series), self.first), []
+        start, offsets = panel.steps(np.arange(panel.n_series), self.first), []
         for ids, ends in spans:
-            match = find_ids(ids, grid.ids, grid.n_series)
+            match = find_ids(ids, panel.ids, panel.n_series)
             offsets.append(np.where(match < 0, 0, ends[match] - start))
         return np.max(offsets, 0).clip(min=0)
 

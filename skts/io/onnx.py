@@ -20,9 +20,9 @@ from ..nn.normalization import own_statistics
 from ..nn.timesnet import TimesBlock
 from ..preprocessing.normalizers import SeriesScaler, WindowNormalizer
 from ..preprocessing.windowizer import Windowizer
-from ..series.grid import cut, find_ids
+from ..series.panel import cut, find_ids
 from ..series.windows import Windows, sample_windows
-from ..training.feed import window_marks
+from ..training.builder import window_marks
 
 Model = NeuralRegressor | NeuralClassifier
 
@@ -41,7 +41,7 @@ def _exportable(estimator: Any) -> tuple[list[Any], Model]:
 
 
 def _ahead(model: Model) -> int:
-    return model.pred_len_ if isinstance(model, NeuralRegressor) else 1
+    return model.horizon_ if isinstance(model, NeuralRegressor) else 1
 
 
 class _Graph(nn.Module):
@@ -166,25 +166,25 @@ def onnx_inputs(estimator: Any, X: Any, *, future: Any = None) -> dict[str, np.n
     windows: Windows
     if isinstance(model, NeuralClassifier):
         windows = model._read(before[0].transform(X) if before else X, reset=False)
-        if not model.windowed_ and windows.grid.lengths.max() > windows.seq_len:
+        if not model.windowed_ and windows.panel.lengths.max() > windows.seq_len:
             raise ValueError(f"The graph takes samples of at most {windows.seq_len} steps. Crop the longer ones.")
     elif before:
         binding = Binding(estimator, X)
-        ends = Request(np.arange(len(binding.lengths)), binding.lengths, model.pred_len_, True, future)
+        ends = Request(np.arange(len(binding.lengths)), binding.lengths, model.horizon_, True, future)
         windows = binding.main.origins(ends)
     else:
         samples = read_samples(model, X, reset=False)
         windows = sample_windows(samples, samples.shape[1])
-    grid, encoding, first = windows.grid, model.encoding_, windows.position - windows.seq_len
+    panel, encoding, first = windows.panel, model.encoding_, windows.position - windows.seq_len
     span = windows.seq_len + _ahead(model)
-    inputs = {"x": cut(grid.values, grid.bounds, windows.series, first, windows.seq_len)}
+    inputs = {"x": cut(panel.values, panel.bounds, windows.series, first, windows.seq_len)}
     if encoding.scaling.ids is not None:
-        inputs["series"] = find_ids(encoding.scaling.ids, grid.ids, 0)[windows.series] % len(encoding.scaling.loc)
+        inputs["series"] = find_ids(encoding.scaling.ids, panel.ids, 0)[windows.series] % len(encoding.scaling.loc)
     if encoding.marks:
         table, rows = window_marks(windows, encoding.marks, first, span)
         inputs["marks"] = table[rows[:, None] + np.arange(span)]
     if encoding.schema.known_columns:
-        inputs["known"] = cut(encoding.known_values(windows), grid.bounds, windows.series, first, span)
+        inputs["known"] = cut(encoding.known_values(windows), panel.bounds, windows.series, first, span)
     if getattr(model, "padded_", False):
-        inputs["length"] = grid.lengths
+        inputs["length"] = panel.lengths
     return {name: np.ascontiguousarray(value) for name, value in inputs.items()}

@@ -28,7 +28,7 @@ class Head(nn.Module):
         return max(self.backbone.footprint, (layout.seq_len + layout.pred_len) * HIDDEN * bool(self.effects))
 
 
-class Forecaster(Head):
+class ForecastHead(Head):
     """Forecast ``outputs`` series.
 
     ``targets`` are their channels in the input, or None if they are read out from all channels. The effects

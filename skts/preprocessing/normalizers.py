@@ -104,13 +104,13 @@ class SeriesScaler(_Normalizer):
         self._validate_params()
         lazy = isinstance(X, Windows)
         values = validate_data(self, X, skip_check_array=lazy, **FLOATS)
-        grid = X.alone().grid if lazy else None
-        values = values if grid is None else grid.values
+        panel = X.without_other_rows().panel if lazy else None
+        values = values if panel is None else panel.values
         pooled = own = self._statistics(values, np.array([0, len(values)]))
-        if grid is not None and grid.ids is not None:
-            own = self._statistics(values, grid.bounds)
+        if panel is not None and panel.ids is not None:
+            own = self._statistics(values, panel.bounds)
         loc, scale = (np.nan_to_num(np.vstack([np.where(np.isnan(a), b, a), b])) for a, b in zip(own, pooled))
-        self.scaling_ = Scaling(None if grid is None else grid.ids, loc, scale)
+        self.scaling_ = Scaling(None if panel is None else panel.ids, loc, scale)
         self.center_, self.scale_ = loc[-1], np.where(scale[-1] > 0, scale[-1], 1.0)
         return self
 

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._sklearn import Interval, check_feature_names_in
 from ..parameters import COUNT, one_of
-from ..series.grid import find_ids
+from ..series.panel import find_ids
 from ..series.placement import place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
@@ -112,16 +112,16 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         self._validate_params()
         table = read_input(self, X, reset=True)
         schema = Schema.learn(table, self.known, self.freq, self.time_features, self.fill_absent)
-        grid, position = place(table, schema)
-        own = Scaling.standard(grid.values, grid.bounds, grid.ids)
-        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, grid.ids) if schema.known else None
+        panel, position = place(table, schema)
+        own = Scaling.standard(panel.values, panel.bounds, panel.ids)
+        known = Scaling.standard(panel.known[:, : len(schema.known)], panel.bounds, panel.ids) if schema.known else None
         self.means_ = own
         if known is not None:
-            self.means_ = Scaling(grid.ids, np.hstack([own.loc, known.loc]), np.hstack([own.scale, known.scale]))
+            self.means_ = Scaling(panel.ids, np.hstack([own.loc, known.loc]), np.hstack([own.scale, known.scale]))
         self.schema_, self.seq_len_, self.n_samples_seen_ = schema, int(self.seq_len), len(table)
-        self.tail_ = grid.tail(self.seq_len_ if schema.clock else 0)
-        windows = Windows(grid, table.series, position, self.seq_len_, schema, self.means_)
-        self.filled_ = self.fill_absent is not None and len(grid.values) > len(table)
+        self.tail_ = panel.tail(self.seq_len_ if schema.frequency else 0)
+        windows = Windows(panel, table.series, position, self.seq_len_, schema, self.means_)
+        self.filled_ = self.fill_absent is not None and len(panel.values) > len(table)
         self._remember_dates_of(y, table)
         self._remember_targets(windows, y)
         return windows
@@ -155,7 +155,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                     f"X is in other units than y, so fill_absent={self.fill_absent} is another value there. Remove "
                     "the scaler before the Windowizer: skts models scale their input."
                 )
-        actual, bounds = self.targets_.on_grid(windows, values), windows.grid.bounds
+        actual, bounds = self.targets_.on_panel(windows, values), windows.panel.bounds
         channels = self.targets_.channels
         self.deviation_ = (
             moments(actual, bounds)[1]
@@ -167,25 +167,25 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     @property
     def freq_(self) -> Any:
         """The frequency."""
-        return self.schema_.clock and self.schema_.clock.offset
+        return self.schema_.frequency and self.schema_.frequency.offset
 
     def _windows(self, X: Any) -> tuple[Table, Windows]:
         check_is_fitted(self)
         table = read_again(self, X, self.schema_)
-        grid, position = place(table, self.schema_, self.tail_, self.seq_len_)
-        return table, Windows(grid, table.series, position, self.seq_len_, self.schema_, self.means_)
+        panel, position = place(table, self.schema_, self.tail_, self.seq_len_)
+        return table, Windows(panel, table.series, position, self.seq_len_, self.schema_, self.means_)
 
     def transform(self, X: Any) -> Windows:
         """The windows of ``X``, which reach back into the training data where dates prove that they should."""
         table, windows = self._windows(X)
         first, end = windows.spans()
-        grid, tail = windows.grid, self.tail_
-        if self.schema_.clock is None:
+        panel, tail = windows.panel, self.tail_
+        if self.schema_.frequency is None:
             short = end - first < self.seq_len_
         else:
-            match = find_ids(tail.ids, grid.ids, grid.n_series)
-            gap = grid.steps(np.arange(grid.n_series), first) - (tail.first + tail.lengths)[match]
-            short = ((match >= 0) & (4 * gap > 3 * self.seq_len_)) | (4 * (end - grid.bounds[:-1]) < self.seq_len_)
+            match = find_ids(tail.ids, panel.ids, panel.n_series)
+            gap = panel.steps(np.arange(panel.n_series), first) - (tail.first + tail.lengths)[match]
+            short = ((match >= 0) & (4 * gap > 3 * self.seq_len_)) | (4 * (end - panel.bounds[:-1]) < self.seq_len_)
         if 2 * short.sum() > len(short):
             row = int(np.flatnonzero(windows.position == first[short.argmax()])[0])
             warnings.warn(

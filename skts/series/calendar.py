@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .clock import Clock
+from .frequency import Frequency
 
 # Lowest value, highest value, and the seconds after which the mark repeats.
 MARKS = {
@@ -19,33 +19,33 @@ MARKS = {
 }
 
 
-def default_marks(clock: Clock | None) -> list[str]:
+def default_marks(frequency: Frequency | None) -> list[str]:
     """The marks that suit a frequency."""
-    if clock is None or clock.kind == "number" or clock.seconds > 360 * 86400:
+    if frequency is None or frequency.kind == "number" or frequency.seconds > 360 * 86400:
         return []
-    if clock.seconds >= 28 * 86400:
+    if frequency.seconds >= 28 * 86400:
         return ["month"]
-    if clock.seconds >= 7 * 86400:
+    if frequency.seconds >= 7 * 86400:
         return ["day", "week"]
-    finer = [name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if clock.seconds % unit]
+    finer = [name for name, unit in (("second", 60), ("minute", 3600), ("hour", 86400)) if frequency.seconds % unit]
     return [*finer, "day_of_week", "day", "day_of_year"]
 
 
-def learnable_marks(clock: Clock | None, names: list[str], steps: int) -> list[str]:
+def learnable_marks(frequency: Frequency | None, names: list[str], steps: int) -> list[str]:
     """Those default marks whose effect a series of this length can show; marks chosen by hand all count.
 
     A cycle seen less than twice cannot be told from a trend. In data finer than daily, the day of the month
     mostly lets a network recognise single days.
     """
-    if clock is None or names != default_marks(clock):
+    if frequency is None or names != default_marks(frequency):
         return names
-    repeated = [name for name in names if steps * clock.seconds >= 2 * MARKS[name][2]]
-    return [name for name in repeated if name != "day" or clock.seconds >= 86400]
+    repeated = [name for name in names if steps * frequency.seconds >= 2 * MARKS[name][2]]
+    return [name for name in repeated if name != "day" or frequency.seconds >= 86400]
 
 
-def calendar_marks(clock: Clock, step: np.ndarray, phase: np.ndarray, names: Sequence[str]) -> np.ndarray:
+def calendar_marks(frequency: Frequency, step: np.ndarray, phase: np.ndarray, names: Sequence[str]) -> np.ndarray:
     """``(steps, marks)`` in local time, each scaled from its full range to [-0.5, 0.5]."""
-    times = clock.local(step, phase)
+    times = frequency.local(step, phase)
     marks = np.empty((len(times), len(names)), np.float32)
     for i, name in enumerate(names):
         low, high, _ = MARKS[name]

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ..limits import require_memory
 from .calendar import MARKS, default_marks
-from .clock import Clock, describe_times
-from .frequency import infer_clock
+from .frequency import Frequency, describe_times
+from .inference import infer_frequency
 from .table import Table, is_numeric
 
 
@@ -42,8 +42,8 @@ class Schema:
     known: list[Any] = field(default_factory=list)
     known_categorical: list[tuple[Any, np.ndarray]] = field(default_factory=list)
     named: bool = False
-    panel: bool = False
-    clock: Clock | None = None
+    has_ids: bool = False
+    frequency: Frequency | None = None
     marks: list[str] = field(default_factory=list)
     fill_absent: float | None = None
 
@@ -56,7 +56,7 @@ class Schema:
         if missing := [name for name in declared if name not in table.columns]:
             raise ValueError(f"known names {missing}, which are not among the value columns {table.columns[:20]}.")
         frame = table.data if isinstance(table.data, pd.DataFrame) else None
-        schema = cls([], named=frame is not None, panel=table.ids is not None, fill_absent=fill_absent)
+        schema = cls([], named=frame is not None, has_ids=table.ids is not None, fill_absent=fill_absent)
         dtypes = {} if frame is None else frame.dtypes.to_dict()
         for name in table.columns:
             if name in declared and is_numeric(table.column(name)):
@@ -70,13 +70,13 @@ class Schema:
         if not schema.numeric:
             raise ValueError("X has no numeric column besides ids, times and known covariates. Keep the target in X.")
         if table.times is not None:
-            schema.clock = infer_clock(table, freq, fill_absent is not None)
+            schema.frequency = infer_frequency(table, freq, fill_absent is not None)
         elif freq is not None or fill_absent is not None:
             raise ValueError("freq and fill_absent need dated input. Give X a datetime index, or pass time_col.")
         if isinstance(marks, str) or marks is True:
-            schema.marks = default_marks(schema.clock)
+            schema.marks = default_marks(schema.frequency)
         elif marks:
-            if schema.clock is None or schema.clock.kind == "number" or not set(marks) <= set(MARKS):
+            if schema.frequency is None or schema.frequency.kind == "number" or not set(marks) <= set(MARKS):
                 raise ValueError(f"time_features={marks!r} needs input with dates, and names from {list(MARKS)}.")
             schema.marks = list(marks)
         return schema
@@ -88,7 +88,7 @@ class Schema:
 
     @property
     def known_columns(self) -> list[Any]:
-        """The columns known in advance, in the grid's order."""
+        """The columns known in advance, in the panel's order."""
         return self.known + [name for name, _ in self.known_categorical]
 
     def check_form(self, table: Table, name: str = "X") -> None:
@@ -96,7 +96,7 @@ class Schema:
         fitted, given = (
             ("a panel" if panel else "one series") + f" with {times or 'no times'}"
             for panel, times in (
-                (self.panel, self.clock and self.clock.times),
+                (self.has_ids, self.frequency and self.frequency.times),
                 (table.ids is not None, None if table.times is None else describe_times(table.times)),
             )
         )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .grid import find_ids
+from .panel import find_ids
 
 BLOCK = 1 << 18
 

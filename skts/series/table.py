@@ -34,7 +34,7 @@ def flatten_quantiles(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis([f"{target}_q{level:g}" for target, level in frame.columns], axis=1)
 
 
-def like(frame: pd.DataFrame, original: Any) -> Any:
+def in_library_of(frame: pd.DataFrame, original: Any) -> Any:
     """``frame`` in the library of ``original``; for those without an index, a named index becomes columns."""
     native = nw.from_native(original, eager_only=True, allow_series=True, pass_through=True)
     if not isinstance(native, nw.DataFrame | nw.Series) or native.implementation.is_pandas():

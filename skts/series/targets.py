@@ -67,14 +67,14 @@ class Targets:
     @classmethod
     def find(cls, windows: Windows, y: Any) -> tuple["Targets", np.ndarray | None]:
         """The targets, and ``y`` as ``(rows, targets)``."""
-        schema, grid = windows.schema, windows.grid
+        schema, panel = windows.schema, windows.panel
         if y is None:
             count = len(schema.numeric)
             return cls(list(schema.numeric), list(range(count)), np.ones(count), np.zeros(count)), None
         values, names, flat = read_target(y, len(windows))
         count = values.shape[1]
         given = names or [None] * count
-        found = [_match(grid.values, schema.numeric, windows.position, *pair) for pair in zip(values.T, given)]
+        found = [_match(panel.values, schema.numeric, windows.position, *pair) for pair in zip(values.T, given)]
         lines = [line for line in found if line]
         if len(lines) < count:
             names = names or (["y"] if count == 1 else [f"y{k}" for k in range(count)])
@@ -88,7 +88,7 @@ class Targets:
         """Refuse a target that is also declared known in advance."""
         schema = windows.schema
         for name, column in zip(self.names, y.T) if schema.known else ():
-            line = _match(windows.grid.known, schema.known, windows.position, column, name)
+            line = _match(windows.panel.known, schema.known, windows.position, column, name)
             # A channel of the target's own name may be a straight line, or constant, by chance.
             if line and (name not in schema.numeric or (line[1:] == (1.0, 0.0) and np.nanstd(column) > 0)):
                 raise ValueError(
@@ -123,12 +123,12 @@ class Targets:
         """The inverse of :meth:`from_channel_units`."""
         return (values - self.offset) / self.slope
 
-    def on_grid(self, windows: Windows, y: np.ndarray | None) -> np.ndarray:
-        """The targets at every position of the grid: ``y`` at the rows, and the channels elsewhere."""
+    def on_panel(self, windows: Windows, y: np.ndarray | None) -> np.ndarray:
+        """The targets at every position of the panel: ``y`` at the rows, and the channels elsewhere."""
         if y is None:
-            return self.from_channels(windows.grid.values)
+            return self.from_channels(windows.panel.values)
         if self.channels is None:
-            return windows.on_grid(y)
-        out = np.array(self.from_channels(windows.grid.values), np.float64)
+            return windows.on_panel(y)
+        out = np.array(self.from_channels(windows.panel.values), np.float64)
         out[windows.position] = y
         return out

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._sklearn import numpy_namespace
 from ..limits import require_memory
-from .grid import Grid, cut, extremes
+from .panel import Panel, cut, extremes
 from .schema import Schema, one_hot
 from .statistics import BLOCK, Scaling
 
@@ -20,7 +20,7 @@ class Windows:
     ``numpy.asarray`` gives the lag table, oldest step first, and indexing by rows gives ``Windows`` again.
     """
 
-    grid: Grid
+    panel: Panel
     series: np.ndarray
     position: np.ndarray
     seq_len: int
@@ -38,14 +38,14 @@ class Windows:
     def shape(self) -> tuple[int, int]:
         """The shape of the lag table."""
         known = len(self.schema.known) + sum(len(labels) for _, labels in self.schema.known_categorical)
-        return len(self), self.seq_len * self.grid.values.shape[1] + known
+        return len(self), self.seq_len * self.panel.values.shape[1] + known
 
     def __len__(self) -> int:
         return len(self.position)
 
     def __repr__(self) -> str:
-        sizes = f"rows={len(self)}, seq_len={self.seq_len}, channels={self.grid.values.shape[1]}"
-        return f"Windows({sizes}, series={self.grid.n_series})"
+        sizes = f"rows={len(self)}, seq_len={self.seq_len}, channels={self.panel.values.shape[1]}"
+        return f"Windows({sizes}, series={self.panel.n_series})"
 
     def __getitem__(self, key: Any) -> Any:
         rows, *rest = key if isinstance(key, tuple) else (key,)
@@ -58,34 +58,34 @@ class Windows:
         return np.asarray(part)[(slice(None), *rest)]
 
     def at(self, series: np.ndarray, position: np.ndarray) -> "Windows":
-        """The windows before other positions of the same grid."""
+        """The windows before other positions of the same panel."""
         return replace(self, series=series, position=position, whole=None)
 
-    def apart(self, ahead: int) -> "Windows":
+    def isolated(self, ahead: int) -> "Windows":
         """These windows, each copied with the next ``ahead`` steps into a series of its own."""
-        grid = self.grid.excerpts(self.series, self.position - self.seq_len, self.seq_len + ahead)
-        position = grid.bounds[:-1] + self.seq_len
-        return replace(self, grid=grid, series=np.arange(len(self)), position=position, whole=None)
+        panel = self.panel.excerpts(self.series, self.position - self.seq_len, self.seq_len + ahead)
+        position = panel.bounds[:-1] + self.seq_len
+        return replace(self, panel=panel, series=np.arange(len(self)), position=position, whole=None)
 
-    def alone(self) -> "Windows":
-        """These windows on a grid without the rows that indexing left out, which a model must not learn from."""
+    def without_other_rows(self) -> "Windows":
+        """These windows on a panel without the rows that indexing left out, which a model must not learn from."""
         if self.whole is None:
             return self
-        values = self.grid.values.astype(np.float64)
+        values = self.panel.values.astype(np.float64)
         values[self.whole] = np.nan
-        values[self.position] = self.grid.values[self.position]
-        return replace(self, grid=replace(self.grid, values=values))
+        values[self.position] = self.panel.values[self.position]
+        return replace(self, panel=replace(self.panel, values=values))
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """For each series, the position of its first row and the one after its last step."""
-        first, last = extremes(self.position, self.series, self.grid.n_series)
+        first, last = extremes(self.position, self.series, self.panel.n_series)
         if self.whole is None:
-            return first, self.grid.bounds[1:]
+            return first, self.panel.bounds[1:]
         return np.where(last < first, 0, first), np.where(last < first, 0, last + 1)
 
-    def on_grid(self, rows: np.ndarray) -> np.ndarray:
-        """Row-aligned ``(rows, columns)`` spread over the grid, NaN elsewhere."""
-        out = np.full((len(self.grid.values), rows.shape[1]), np.nan)
+    def on_panel(self, rows: np.ndarray) -> np.ndarray:
+        """Row-aligned ``(rows, columns)`` spread over the panel, NaN elsewhere."""
+        out = np.full((len(self.panel.values), rows.shape[1]), np.nan)
         out[self.position] = rows
         return out
 
@@ -104,18 +104,18 @@ class Windows:
             f"A lag table of {self.shape[0]:,} rows and {self.shape[1]:,} columns",
             "Lower seq_len, pass fewer rows, or end the pipeline with an skts model, which needs no table.",
         )
-        grid, channels = self.grid, self.grid.values.shape[1]
-        means = self.means.of(grid.ids, grid.n_series)[0]
+        panel, channels = self.panel, self.panel.values.shape[1]
+        means = self.means.of(panel.ids, panel.n_series)[0]
         table = np.empty(self.shape, dtype or self.dtype)
         size = max(1, BLOCK // self.shape[1])
         for rows in (slice(start, start + size) for start in range(0, len(self), size)):
             series, position = self.series[rows], self.position[rows]
-            lags = cut(grid.values, grid.bounds, series, position - self.seq_len, self.seq_len)
+            lags = cut(panel.values, panel.bounds, series, position - self.seq_len, self.seq_len)
             if (missing := np.isnan(lags)).any():
                 count = self.seq_len - missing.sum(1)
                 mean = np.where(count > 0, np.nansum(lags, 1) / count.clip(min=1), means[series, :channels])
                 lags = np.where(missing, mean[:, None], lags)
-            known = cut(grid.known, grid.bounds, series, position, 1)[:, 0]
+            known = cut(panel.known, panel.bounds, series, position, 1)[:, 0]
             numbers, codes = np.split(known, [len(self.schema.known)], 1)
             parts = [lags.reshape(len(lags), -1), np.where(np.isnan(numbers), means[series, channels:], numbers)]
             parts += [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
@@ -126,9 +126,9 @@ class Windows:
 def sample_windows(samples: np.ndarray | list[np.ndarray], steps: int) -> Windows:
     """Ready-made ``(steps, channels)`` samples as windows, short ones unobserved at the end."""
     if isinstance(samples, np.ndarray):
-        grid = Grid.of_samples(samples.reshape(-1, samples.shape[2]), np.full(len(samples), samples.shape[1]))
+        panel = Panel.of_samples(samples.reshape(-1, samples.shape[2]), np.full(len(samples), samples.shape[1]))
     else:
-        grid = Grid.of_samples(np.concatenate(samples), np.array([len(sample) for sample in samples]))
-    channels = grid.values.shape[1]
+        panel = Panel.of_samples(np.concatenate(samples), np.array([len(sample) for sample in samples]))
+    channels = panel.values.shape[1]
     schema, means = Schema(list(range(channels))), Scaling.identity(channels)
-    return Windows(grid, np.arange(grid.n_series), grid.bounds[:-1] + steps, steps, schema, means)
+    return Windows(panel, np.arange(panel.n_series), panel.bounds[:-1] + steps, steps, schema, means)

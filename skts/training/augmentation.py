@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .tape import to_device
+from .cutter import to_device
 
 DEVIATION = 0.7  # of the multiple that is added
 

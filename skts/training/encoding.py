@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..series.calendar import learnable_marks
-from ..series.grid import find_ids
+from ..series.panel import find_ids
 from ..series.schema import Schema
 from ..series.statistics import Scaling
 from ..series.windows import Windows
@@ -25,10 +25,10 @@ class Encoding:
     @classmethod
     def learn(cls, windows: Windows, use: str | None) -> "Encoding":
         """From the training windows. The backbone may ``use`` "all" or "learnable" marks."""
-        schema, grid = windows.schema, windows.grid
-        scaling = windows.scaling or Scaling.standard(grid.values, grid.bounds, grid.ids)
-        known = Scaling.standard(grid.known[:, : len(schema.known)], grid.bounds, None) if schema.known else None
-        learnable = learnable_marks(schema.clock, schema.marks, int(grid.lengths.max()))
+        schema, panel = windows.schema, windows.panel
+        scaling = windows.scaling or Scaling.standard(panel.values, panel.bounds, panel.ids)
+        known = Scaling.standard(panel.known[:, : len(schema.known)], panel.bounds, None) if schema.known else None
+        learnable = learnable_marks(schema.frequency, schema.marks, int(panel.lengths.max()))
         marks = schema.marks if use == "all" else learnable if use or schema.known_columns else []
         return cls(schema, scaling, known, marks, [i for i, name in enumerate(marks) if name in learnable])
 
@@ -47,14 +47,14 @@ class Encoding:
             ("channels", self.schema.channels, schema.channels),
             ("known columns", self.schema.known_columns, schema.known_columns),
             ("calendar marks", self.schema.marks, schema.marks),
-            ("seconds per step", *(s.clock and s.clock.seconds for s in (self.schema, schema))),
+            ("seconds per step", *(s.frequency and s.frequency.seconds for s in (self.schema, schema))),
         ):
             if fitted != given:
                 raise ValueError(f"The model was fitted with {what} {fitted}, not {given}. Fit it anew.")
 
     def known_values(self, windows: Windows) -> np.ndarray:
-        """The grid's known covariates in this model's category codes."""
-        values, numeric = windows.grid.known, len(self.schema.known)
+        """The panel's known covariates in this model's category codes."""
+        values, numeric = windows.panel.known, len(self.schema.known)
         pairs = zip(self.schema.known_categorical, windows.schema.known_categorical)
         for column, ((_, fitted), (_, given)) in enumerate(pairs, numeric):
             if not np.array_equal(fitted, given):

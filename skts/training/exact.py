@@ -11,28 +11,28 @@ from torch import Tensor
 
 from ..nn.decomposition import trend_matrix
 from ..nn.dlinear import DLinear
-from ..nn.heads import Forecaster
-from ..series.grid import cut
+from ..nn.heads import ForecastHead
+from ..series.panel import cut
 from . import ridge
-from .feed import Feed
+from .builder import BatchBuilder
+from .cutter import WindowCutter, standardise
 from .origins import Origins
 from .sliding import SlidingGram
-from .tape import Tape, standardise
 
 BLOCK = 1 << 20
 MOST_READOUT_WINDOWS = 100_000
 
 
 @dataclass
-class Problem:
+class TrainingSet:
     """Windows of ``inputs`` and the horizons of ``outputs`` that follow them, channel for channel.
 
-    ``channels`` and ``columns`` pair the columns of the two tapes. ``horizon_at`` is where each origin's horizon
+    ``channels`` and ``columns`` pair the columns of the two cutters. ``horizon_at`` is where each origin's horizon
     starts in ``outputs``. ``continuous`` says that a horizon is simply the next steps of its window.
     """
 
-    inputs: Tape
-    outputs: Tape
+    inputs: WindowCutter
+    outputs: WindowCutter
     channels: list[int]
     columns: list[int]
     origins: Origins
@@ -44,10 +44,10 @@ class Problem:
         return slice(None) if name == "all" else getattr(self.origins, name)
 
 
-def _column_windows(tape: Tape, column: int, series: np.ndarray, first: np.ndarray) -> Tensor:
-    raw = cut(tape.values[:, column : column + 1], tape.bounds, series, first, tape.length)
+def _column_windows(cutter: WindowCutter, column: int, series: np.ndarray, first: np.ndarray) -> Tensor:
+    raw = cut(cutter.values[:, column : column + 1], cutter.bounds, series, first, cutter.length)
     return torch.from_numpy(
-        standardise(raw, tape.loc[series, column, None, None], tape.scale[series, column, None, None])
+        standardise(raw, cutter.loc[series, column, None, None], cutter.scale[series, column, None, None])
     )
 
 
@@ -60,17 +60,19 @@ def _blocks(first: np.ndarray, span: int, pairs: list[int]) -> Iterator[tuple[sl
             yield slice(start, stop), pairs[i : i + width]
 
 
-def _slide(gram: SlidingGram, tape: Tape, channels: list[int], series: np.ndarray, first: np.ndarray) -> np.ndarray:
+def _slide(
+    gram: SlidingGram, cutter: WindowCutter, channels: list[int], series: np.ndarray, first: np.ndarray
+) -> np.ndarray:
     """Add the windows that have no gap, and return which ``(channels, windows)`` those were."""
-    span, bounds = gram.span, tape.bounds
-    low, high = max(int(first[0]), 0), min(int(first[-1]) + span, len(tape.values))
+    span, bounds = gram.span, cutter.bounds
+    low, high = max(int(first[0]), 0), min(int(first[-1]) + span, len(cutter.values))
     sizes = np.diff(bounds.clip(low, high))
     touched = np.flatnonzero(sizes)
     loc, scale = (
         part[touched][:, channels].T.repeat(sizes[touched] if len(touched) > 1 else 1, 1)
-        for part in (tape.loc, tape.scale)
+        for part in (cutter.loc, cutter.scale)
     )
-    z = np.ascontiguousarray(standardise(tape.values[low:high].T[channels], loc, scale))
+    z = np.ascontiguousarray(standardise(cutter.values[low:high].T[channels], loc, scale))
     inside = first >= bounds[series]
     whole = np.broadcast_to(inside, (len(channels), len(first)))
     offset = (first - low).clip(min=0)
@@ -102,22 +104,26 @@ def _add_gram(sums: ridge.Sums, gram: SlidingGram, steps: int, method: str | Non
     sums.rows += gram.count
 
 
-def _collect(net: DLinear, problem: Problem, pairs: list[int], part: str, sums: ridge.Sums) -> None:
-    chosen, steps = problem.part(part), net.layout.seq_len
-    series, first = problem.origins.series[chosen], problem.origins.position[chosen] - steps
+def _collect(net: DLinear, training_set: TrainingSet, pairs: list[int], part: str, sums: ridge.Sums) -> None:
+    chosen, steps = training_set.part(part), net.layout.seq_len
+    series, first = training_set.origins.series[chosen], training_set.origins.position[chosen] - steps
     if not len(first):
         return
-    horizon_at = problem.horizon_at[chosen]
+    horizon_at = training_set.horizon_at[chosen]
     gram = SlidingGram(steps + net.layout.pred_len)
     for rows, block in _blocks(first, gram.span, pairs):
         whole = np.zeros((len(block), rows.stop - rows.start), bool)
-        if problem.continuous and net.normalize.method != "standard":
-            whole = _slide(gram, problem.inputs, [problem.channels[i] for i in block], series[rows], first[rows])
+        if training_set.continuous and net.normalize.method != "standard":
+            whole = _slide(
+                gram, training_set.inputs, [training_set.channels[i] for i in block], series[rows], first[rows]
+            )
         for i in np.flatnonzero(~whole.all(1)):
             rest = rows.start + np.flatnonzero(~whole[i])
             for some in np.array_split(rest, -(-len(rest) * gram.span * 4 // BLOCK)):
-                x = _column_windows(problem.inputs, problem.channels[block[i]], series[some], first[some])
-                y = _column_windows(problem.outputs, problem.columns[block[i]], series[some], horizon_at[some])
+                x = _column_windows(training_set.inputs, training_set.channels[block[i]], series[some], first[some])
+                y = _column_windows(
+                    training_set.outputs, training_set.columns[block[i]], series[some], horizon_at[some]
+                )
                 observed = ~x.isnan()
                 z, loc, scale = net.normalize(x, None if observed.all() else observed)
                 usable = (observed.any(1) & ~y.isnan().all(1))[:, 0]
@@ -127,7 +133,7 @@ def _collect(net: DLinear, problem: Problem, pairs: list[int], part: str, sums: 
 
 
 @torch.no_grad()
-def solve_dlinear(net: DLinear, problem: Problem, alpha: float | str, final: str) -> float | np.ndarray:
+def solve_dlinear(net: DLinear, training_set: TrainingSet, alpha: float | str, final: str) -> float | np.ndarray:
     """Set the weights to the optimum under the penalty ``alpha * (|seasonal|² + |trend|²)``.
 
     ``final`` is the part of the origins to solve on. Returns ``alpha``.
@@ -137,10 +143,10 @@ def solve_dlinear(net: DLinear, problem: Problem, alpha: float | str, final: str
     both = torch.cat([torch.eye(steps, dtype=torch.float64) - trend, trend], 1)
     # Weights w on the window cost least as the pair both.T @ inv(M) @ w, with M = both @ both.T = root @ root.T.
     root = torch.linalg.cholesky(both @ both.T)
-    pairs = list(range(len(problem.channels)))
+    pairs = list(range(len(training_set.channels)))
     alphas = []
     for group in [[i] for i in pairs] if net.individual else [pairs]:
-        collect = partial(_collect, net, problem, group)
+        collect = partial(_collect, net, training_set, group)
         weights, intercept, chosen = ridge.solve(collect, steps, net.layout.pred_len, alpha, root, final)
         split = torch.linalg.solve_triangular(root.T, weights, upper=True).T @ both
         own = group[0] if net.individual else slice(None)
@@ -155,19 +161,21 @@ def solve_dlinear(net: DLinear, problem: Problem, alpha: float | str, final: str
 
 
 @torch.no_grad()
-def solve_past(head: Forecaster, feed: Feed, problem: Problem) -> None:
+def solve_past(head: ForecastHead, builder: BatchBuilder, training_set: TrainingSet) -> None:
     """Fit the read-out of past covariates to what the backbone leaves, by a second ridge regression."""
-    past, origins = head.past, problem.origins
+    past, origins = head.past, training_set.origins
     assert past is not None
     outputs, features = past.weight.shape
-    stride = max(1, -(-len(feed) // MOST_READOUT_WINDOWS))
+    stride = max(1, -(-len(builder) // MOST_READOUT_WINDOWS))
 
     def collect(part: str, sums: ridge.Sums) -> None:
-        index = np.arange(len(feed))[problem.part(part)][::stride]
-        size = max(1, BLOCK // max(feed.values.length * feed.values.values.shape[1], outputs, features))
+        index = np.arange(len(builder))[training_set.part(part)][::stride]
+        size = max(1, BLOCK // max(builder.values.length * builder.values.values.shape[1], outputs, features))
         for some in np.split(index, range(size, len(index), size)) if len(index) else ():
-            inputs = feed.take(some)[0]
-            y = problem.outputs.cut(origins.series[some], problem.horizon_at[some])[0][..., problem.columns]
+            inputs = builder.take(some)[0]
+            y = training_set.outputs.cut(origins.series[some], training_set.horizon_at[some])[0][
+                ..., training_set.columns
+            ]
             design = past.features(inputs["x"], inputs.get("observed")).cpu().double()
             sums.add(torch.nn.functional.pad(design, (0, 1), value=1.0), (y - head(**inputs)).flatten(1).cpu().double())
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..series.grid import ranges
+from ..series.panel import ranges
 
 
 @dataclass
 class Origins:
-    """Positions from which to forecast, in grid order, and which of them train and which validate.
+    """Positions from which to forecast, in the panel's order, and which of them train and which validate.
 
     Those that do neither have targets on both sides of the cut.
     """

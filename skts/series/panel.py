@@ -48,7 +48,7 @@ def cut(values: np.ndarray, bounds: np.ndarray, series: np.ndarray, first: np.nd
 
 
 @dataclass
-class Grid:
+class Panel:
     """Any number of regular series.
 
     Attributes
@@ -60,9 +60,11 @@ class Grid:
     bounds : ndarray of shape (series + 1,)
         Series ``s`` takes the positions from ``bounds[s]`` to ``bounds[s + 1]``.
     first, phase : ndarray of shape (series,)
-        The clock's step at each series' first position, and its phase.
+        The step at each series' first position, and its phase.
     ids : ndarray of shape (series,) or None
-        None unless this is a panel.
+        None for a single series without an id.
+    weights : ndarray of shape (positions,) or None
+        How much each step counts as a target, or None if all count alike.
     """
 
     values: np.ndarray
@@ -71,9 +73,10 @@ class Grid:
     first: np.ndarray
     phase: np.ndarray
     ids: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     @classmethod
-    def of_samples(cls, values: np.ndarray, lengths: np.ndarray) -> "Grid":
+    def of_samples(cls, values: np.ndarray, lengths: np.ndarray) -> "Panel":
         """Undated samples that lie end to end in ``values``."""
         zeros = np.zeros(len(lengths), np.int64)
         return cls(values, values[:, :0], bounds_of(lengths), zeros, zeros)
@@ -89,10 +92,10 @@ class Grid:
         return np.diff(self.bounds)
 
     def steps(self, series: np.ndarray, position: np.ndarray) -> np.ndarray:
-        """The clock's step at positions, which may lie outside their series."""
+        """The step at positions, which may lie outside their series."""
         return (self.first - self.bounds[:-1])[series] + position
 
-    def tail(self, length: int) -> "Grid":
+    def tail(self, length: int) -> "Panel":
         """A copy of the last ``length`` steps of each series."""
         kept = np.minimum(self.lengths, length)
         index = ranges(self.bounds[1:] - kept, kept)
@@ -100,11 +103,11 @@ class Grid:
         values, known = np.array(self.values[index]), np.array(self.known[index])
         return replace(self, values=values, known=known, bounds=bounds_of(kept), first=first)
 
-    def excerpts(self, series: np.ndarray, first: np.ndarray, length: int) -> "Grid":
-        """A writable grid with one series for each stretch of ``length`` steps from ``first``."""
+    def excerpts(self, series: np.ndarray, first: np.ndarray, length: int) -> "Panel":
+        """A writable panel with one series for each stretch of ``length`` steps from ``first``."""
         size = len(first) * length
         values, known = (cut(part, self.bounds, series, first, length) for part in (self.values, self.known))
-        return Grid(
+        return Panel(
             np.ascontiguousarray(values).reshape(size, -1),
             np.ascontiguousarray(known).reshape(size, self.known.shape[1]),
             np.arange(len(first) + 1) * length,

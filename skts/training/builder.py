@@ -9,21 +9,21 @@ from torch import Tensor
 
 from ..nn.heads import Head
 from ..series.calendar import calendar_marks
-from ..series.grid import bounds_of, ranges
+from ..series.panel import bounds_of, ranges
 from ..series.windows import Windows
+from .cutter import WindowCutter, to_device
 from .devices import faithful
 from .encoding import Encoding
 from .lanes import Lanes, Result
-from .tape import Tape, to_device
 
 INFERENCE_FOOTPRINT = 1 << 20
 
 
 def window_marks(windows: Windows, names: list[str], first: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
     """One table of marks for all the windows, and each one's first row in it. Shared times appear once."""
-    grid, clock = windows.grid, windows.schema.clock
-    assert clock is not None
-    step, phase = grid.steps(windows.series, first), grid.phase[windows.series]
+    panel, frequency = windows.panel, windows.schema.frequency
+    assert frequency is not None
+    step, phase = panel.steps(windows.series, first), panel.phase[windows.series]
     order = np.lexsort((step, phase)) if np.ptp(phase) else np.argsort(step, kind="stable")
     step, phase = step[order], phase[order]
     opens = np.append(True, (np.diff(phase) != 0) | (np.diff(step) > length))
@@ -31,10 +31,10 @@ def window_marks(windows: Windows, names: list[str], first: np.ndarray, length: 
     lengths = step[np.append(opens[1:], True)] + length - starts
     rows = np.empty_like(step)
     rows[order] = (bounds_of(lengths)[:-1] - starts)[opens.cumsum() - 1] + step
-    return calendar_marks(clock, ranges(starts, lengths), phase[opens].repeat(lengths), names), rows
+    return calendar_marks(frequency, ranges(starts, lengths), phase[opens].repeat(lengths), names), rows
 
 
-class Feed:
+class BatchBuilder:
     """Network inputs for the ``steps`` before each position of ``windows``.
 
     Marks and known covariates run ``ahead`` steps further. ``adaptive`` lets a window without training
@@ -53,16 +53,18 @@ class Feed:
         dtype: torch.dtype = torch.float32,
         passes: int = 1,
     ) -> None:
-        grid = windows.grid
+        panel = windows.panel
         self.series, self.first, self.device = windows.series, windows.position - steps, device
         usage: dict[str, Any] = {"windows": passes * len(windows), "dtype": dtype}
-        statistics = encoding.scaling.of(grid.ids, grid.n_series)
+        statistics = encoding.scaling.of(panel.ids, panel.n_series)
         fallback = encoding.scaling.typical_scale() if adaptive and not statistics[1].all() else None
-        self.values = Tape(grid.values, grid.bounds, statistics, steps, device, fallback=fallback, **usage)
+        self.values = WindowCutter(panel.values, panel.bounds, statistics, steps, device, fallback=fallback, **usage)
         self.known = self.marks = None
         if encoding.schema.known_columns:
-            loc, scale = (np.tile(part, (grid.n_series, 1)) for part in encoding.known_statistics())
-            self.known = Tape(encoding.known_values(windows), grid.bounds, (loc, scale), steps + ahead, device, **usage)
+            loc, scale = (np.tile(part, (panel.n_series, 1)) for part in encoding.known_statistics())
+            self.known = WindowCutter(
+                encoding.known_values(windows), panel.bounds, (loc, scale), steps + ahead, device, **usage
+            )
         if encoding.marks and len(windows):
             table, self.mark_rows = window_marks(windows, encoding.marks, self.first, steps + ahead)
             self.marks = to_device(table, device).to(dtype).unfold(0, steps + ahead, 1).mT

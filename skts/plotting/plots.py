@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from ..estimators.dlinear import DLinearRegressor
+from ..evaluation.parts import steps_of
 from ..nn.decomposition import decompose
 from ..series.stamps import holds_times, without_periods
 from ..series.table import as_pandas, flatten_quantiles, read_table
-from .parts import steps_of
 
 DATA, MODEL, ALERT = "0.25", "C0", "C3"
 

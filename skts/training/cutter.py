@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..limits import memory_limit
 from ..nn.normalization import own_statistics
-from ..series.grid import cut
+from ..series.panel import cut
 from ..series.statistics import blocks
 
 
@@ -29,7 +29,7 @@ def standardise(values: np.ndarray, loc: np.ndarray, scale: np.ndarray) -> np.nd
     return out
 
 
-class Tape:
+class WindowCutter:
     """Windows of ``length`` steps from ``values``, each series in its own ``loc`` and ``scale``.
 
     If many windows will be cut and there is room, the series are standardised once and kept on the device,
@@ -60,16 +60,16 @@ class Tape:
 
     def _load(self) -> None:
         pad, size = self.length, len(self.values)
-        tape = torch.full((self.values.shape[1], size + 2 * pad), torch.nan, dtype=self.dtype, device=self.device)
+        cutter = torch.full((self.values.shape[1], size + 2 * pad), torch.nan, dtype=self.dtype, device=self.device)
         gaps = np.zeros(size + 1, bool)
         for rows, series, sizes in blocks(self.values, self.bounds):
             loc, scale = (part[series].repeat(sizes if len(sizes) > 1 else 1, 0) for part in (self.loc, self.scale))
             block = standardise(self.values[rows], loc, scale)
             if (missing := np.isnan(block)).any():
                 gaps[rows.start + 1 : rows.stop + 1] = missing.any(1)
-            tape[:, pad + rows.start : pad + rows.stop] = torch.from_numpy(block).to(self.dtype).T
+            cutter[:, pad + rows.start : pad + rows.stop] = torch.from_numpy(block).to(self.dtype).T
         self.gaps_before = gaps.cumsum() if gaps.any() else None
-        self.resident = tape.unfold(1, self.length, 1).transpose(0, 1)
+        self.resident = cutter.unfold(1, self.length, 1).transpose(0, 1)
 
     def cut(self, series: np.ndarray, first: np.ndarray) -> tuple[Tensor, bool, np.ndarray, np.ndarray]:
         """``(windows, length, channels)`` with NaN, whether it has any, and each window's loc and scale."""

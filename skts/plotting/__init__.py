@@ -1,0 +1,1 @@
+"""Plots of forecasts, backtests, models, imputations and anomalies."""
