@@ -146,16 +146,24 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         beyond = np.nan_to_num(np.maximum(values - self.high_, self.low_ - values).clip(min=0)) / RANGE_MARGIN
         return np.nan_to_num(ERROR_WEIGHT * _surprise(error) + _surprise(distance) + _surprise(beyond)).mean(1)
 
-    def _channel_scores(self, X: Any) -> np.ndarray:
+    @property
+    def channels_(self) -> list[Any]:
+        """The names of the columns of :meth:`score_channels`."""
+        return self.encoding_.schema.channels
+
+    def score_channels(self, X: Any) -> np.ndarray:
+        """A score for each row and channel; lower is more abnormal."""
         self._fitted()
         self._check_kind(isinstance(X, Windows))
         windows = self._read(X, reset=False)
         self.encoding_.check(windows.schema)
         return -np.concatenate([self._combine(*part) for part in self._deviations(windows)])
 
+    _channel_scores = score_channels
+
     def score_samples(self, X: Any) -> np.ndarray:
         """One score per row; lower is more abnormal. It is the mean of the channels' scores."""
-        return self._channel_scores(X).mean(1)
+        return self.score_channels(X).mean(1)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """:meth:`score_samples` less ``offset_``: negative for anomalies."""
