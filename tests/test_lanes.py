@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from skorch.callbacks import Callback, Freezer
 
-from skts.training import feed, lanes, step
+from skts.training import builder, lanes, step
 
 from .registry import TASKS, pipeline, waves
 from .test_saving import case, numbers
@@ -29,7 +29,7 @@ def small_parts(monkeypatch):
     threads = torch.get_num_threads()
     torch.set_num_threads(2)
     monkeypatch.setattr(step, "LANE_FOOTPRINT", 100)
-    monkeypatch.setattr(feed, "INFERENCE_FOOTPRINT", 20_000)
+    monkeypatch.setattr(builder, "INFERENCE_FOOTPRINT", 20_000)
     yield
     torch.set_num_threads(threads)
 

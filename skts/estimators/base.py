@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
+from torch import nn
 
 from .._sklearn import Options
 from ..limits import require_memory
@@ -30,6 +31,7 @@ from ..training.devices import RandomStream, resolve_device
 from ..training.encoding import Encoding
 from ..training.losses import Loss
 from ..training.net import Net
+from ..training.plan import Plan
 from .inputs import WINDOWIZER_ADVICE
 
 PERSISTENCE = 0.95  # of an observed value into a gap, per step
@@ -47,9 +49,9 @@ class NeuralEstimator(BaseEstimator):
         str,
         torch.device,
     )
-    max_epochs: int = parameter(30, "int", "The most epochs to train for.", COUNT)
-    lr: float = parameter(2e-3, "float", "The learning rate.", POSITIVE)
-    batch_size: int = parameter(32, "int", "Windows in a step; -1 for all.", COUNT, Options(Integral, {-1}))
+    max_epochs: Any = parameter(30, "int", "The most epochs to train for.", COUNT)
+    lr: Any = parameter(2e-3, "float", "The learning rate.", POSITIVE)
+    batch_size: Any = parameter(32, "int", "Windows in a step; -1 for all.", COUNT, Options(Integral, {-1}))
     epoch_size: int | None = parameter(
         16384,
         "int or None",
@@ -73,7 +75,7 @@ class NeuralEstimator(BaseEstimator):
         "early stopping off.",
         SHARE,
     )
-    patience: int | str | None = parameter(
+    patience: Any = parameter(
         "auto",
         'int, "auto" or None',
         'Epochs without a lower validation loss before stopping at the best weights. "auto" is 3, and up to 10 '
@@ -196,40 +198,71 @@ class NeuralEstimator(BaseEstimator):
         self.net_: Net = Net(module, Loss, device=str(next(module.parameters()).device), verbose=0).ready()
         self.net_.history = History(history)
 
+    def _plan(self, windows: int, auto: Plan | None = None) -> Plan:
+        """The plan for that many training windows: the task's ``auto``, overruled by parameters that are not "auto".
+
+        The parameter ``epoch_size`` only caps an epoch, which by default draws each window once.
+        """
+        auto = auto or Plan()
+        given = {"epochs": self.max_epochs, "lr": self.lr, "batch_size": self.batch_size, "patience": self.patience}
+        plan = replace(auto, **{name: value for name, value in given.items() if value != "auto"})
+        size = auto.epoch_size or windows
+        if self.epoch_size is None:
+            return replace(plan, epoch_size=size)
+        valid_size = auto.valid_size or max(1, self.epoch_size // 4)
+        return replace(plan, epoch_size=min(size, self.epoch_size), valid_size=valid_size)
+
     def _train(
         self,
         module: Head,
         examples: tuple[Examples, Examples],
         seed: int,
-        criterion: Loss,
+        criterion: nn.Module,
         pretrained: bool = False,
+        plan: Plan | None = None,
     ) -> None:
-        device = self._device()
-        if device.type == "cpu":
-            batch = len(examples[0]) if self.batch_size == -1 else min(self.batch_size, len(examples[0]))
-            size = 4 * LIVE_ACTIVATIONS * module.footprint * (1 if module.backbone.separable else batch)
-            layout = module.backbone.layout
-            size += 16 * batch * (layout.seq_len + layout.pred_len) * layout.channels
-            require_memory(size, "One training step", "Lower batch_size, seq_len or the model's width.")
-        options: dict[str, Any] = {}
+        """Train ``module`` on the first examples, validate it on the second, and make it the fitted one."""
+        plan = plan or self._plan(len(examples[0]))
+        self._require_step_memory(module, plan, len(examples[0]))
+        callbacks = copy.deepcopy(list(self.callbacks or []))
+        net = self._net(module, criterion, plan, seed, callbacks=callbacks, pretrained=pretrained, verbose=self.verbose)
+        if self.__sklearn_is_fitted__():
+            net.history = History(self.history_.to_list())
+        self.net_ = net.partial_fit(examples)
+
+    def _train_further(self, examples: Examples, seed: int, plan: Plan, criterion: nn.Module | None = None) -> None:
+        """After :meth:`_train`, go on with a new optimiser and no validation, unseen by callbacks and the history."""
+        criterion = self.net_.criterion_ if criterion is None else criterion
+        self._net(self.module_, criterion, plan, seed + 1, verbose=0).partial_fit((examples, None))
+
+    def _net(self, module: Head, criterion: nn.Module, plan: Plan, seed: int, **options: Any) -> Net:
+        """A net that is ready to train ``module``."""
         if self.optimizer in (torch.optim.Adam, torch.optim.AdamW):
             options["optimizer__fused"] = True
         if self.weight_decay or self.optimizer is torch.optim.AdamW:
             options["optimizer__weight_decay"] = self.weight_decay
-        shared = "optimizer lr max_epochs batch_size epoch_size patience precision distributed compile verbose"
-        net = Net(
+        return Net(
             module,
             copy.deepcopy(criterion),
-            callbacks=copy.deepcopy(list(self.callbacks or [])),
-            device=str(device),
+            plan=plan,
             seed=seed,
-            pretrained=pretrained,
-            **{name: getattr(self, name) for name in shared.split()},
+            optimizer=self.optimizer,
+            device=str(self._device()),
+            precision=self.precision,
+            distributed=self.distributed,
+            compile=self.compile,
             **options,
         ).initialize()
-        if self.__sklearn_is_fitted__():
-            net.history = History(self.history_.to_list())
-        self.net_ = net.partial_fit(examples)
+
+    def _require_step_memory(self, module: Head, plan: Plan, windows: int) -> None:
+        if self._device().type != "cpu":
+            return
+        windows = plan.epoch_size or windows
+        batch = windows if plan.batch_size == -1 else min(plan.batch_size, windows)
+        layout = module.backbone.layout
+        activations = 4 * LIVE_ACTIVATIONS * module.footprint * (1 if module.backbone.separable else batch)
+        data = 16 * batch * (layout.seq_len + layout.pred_len) * layout.channels
+        require_memory(activations + data, "One training step", "Lower batch_size, seq_len or the model's width.")
 
     def _inference(self, exact: bool = False) -> tuple[Head, torch.device, torch.dtype]:
         """The module, ready on its device. ``exact`` gives a float64 copy, whose rows are independent to 1e-7."""

@@ -9,7 +9,11 @@ from torch import Tensor
 
 
 class Batch(NamedTuple):
-    """A head's keyword arguments, and its target: alone, or with a mask of the entries that count."""
+    """A head's keyword arguments, and the criterion's arguments after the prediction.
+
+    ``target`` is one tensor or several, each with a row for every window. The second of several is a mask of the
+    entries that count, or their weights: the criterion's mean over all entries is divided by its mean.
+    """
 
     inputs: dict[str, Tensor]
     target: Tensor | tuple[Tensor, ...]
@@ -31,10 +35,14 @@ class Batch(NamedTuple):
 
 @dataclass
 class Examples:
-    """Some windows, by number, and how to gather a batch of them."""
+    """Some windows, by number, and how to gather a batch of them.
+
+    With ``weights``, one for each entry of ``index``, training draws windows in proportion to them.
+    """
 
     index: np.ndarray
     gather: Callable[[np.ndarray, np.random.Generator], Batch]
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -44,31 +52,36 @@ class Examples:
 class Loader:
     """An epoch's batches for one of ``world`` processes.
 
-    Training draws ``limit`` windows at most, anew for each ``epoch``. Validation takes that many, evenly spaced,
-    and is the same every time.
+    Training draws ``size`` windows, anew for each ``epoch``. Validation takes that many, evenly spaced, and is the
+    same every time.
     """
 
     examples: Examples
     batch_size: int
-    limit: int | None
+    size: int
     shuffle: bool
     seed: int
     rank: int = 0
     world: int = 1
     epoch: int = 0
 
-    @property
-    def size(self) -> int:
-        """Windows in an epoch, over all processes."""
-        return min(len(self.examples), self.limit or len(self.examples))
-
     def __len__(self) -> int:
         return -(-self.size // self.batch_size)
+
+    def _draw(self, random: np.random.Generator) -> np.ndarray:
+        """An epoch's examples. Without weights, none is repeated before all have been drawn."""
+        count, weights = len(self.examples), self.examples.weights
+        if weights is not None:  # evenly spaced points give each example its share, to within one draw
+            edges = np.cumsum(weights, dtype=np.float64)
+            points = (np.arange(self.size) + random.random()) * (edges[-1] / self.size)
+            return random.permutation(np.searchsorted(edges[:-1], points, side="right"))
+        passes = [min(count, self.size - start) for start in range(0, self.size, count)]
+        return np.concatenate([random.choice(count, size, replace=False) for size in passes])
 
     def __iter__(self) -> Iterator[Batch]:
         epoch = self.epoch + 1 if self.shuffle else 0
         if self.shuffle:
-            order = np.random.default_rng([self.seed, epoch]).choice(len(self.examples), self.size, replace=False)
+            order = self._draw(np.random.default_rng([self.seed, epoch]))
         else:
             order = np.linspace(0, len(self.examples) - 1, self.size).round().astype(np.int64)
         random = np.random.default_rng([self.seed, epoch, self.rank + 1])

@@ -24,7 +24,7 @@ class BestWeights(Callback):
         if loss < self.loss_:
             self.loss_, self.misses_ = loss, 0
             self.weights_ = {name: value.clone() for name, value in net.module_.state_dict().items()}
-        net.finished_ = self.patience is not None and self.misses_ >= self.patience
+        net.finished_ |= self.patience is not None and self.misses_ >= self.patience
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         if "valid_loss" in net.history[-1]:

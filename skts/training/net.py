@@ -5,27 +5,23 @@ import traceback
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
 import torch
 from skorch import NeuralNet
 from skorch.callbacks import Checkpoint, EarlyStopping, EpochTimer, GradientNormClipping, LoadInitState, LRScheduler
 from torch import Tensor
 
 from . import parallel
+from .averaging import WeightAverage
 from .batches import Batch, Examples, Loader
 from .callbacks import BestWeights, Progress
 from .devices import RandomStream
+from .plan import Plan, one_cycle
+from .schedules import start_schedulers
 from .step import Step
 
-PATIENT_STEPS = 160  # training often sits on a plateau for about this long
-AVERAGED_SHARE = 5  # the average of the weights reaches back about one fifth of the steps taken
 # These never change what a step computes, as freezing a layer would.
 PASSIVE_CALLBACKS = {BestWeights, Progress, EpochTimer, EarlyStopping, Checkpoint, LoadInitState}
 PASSIVE_CALLBACKS |= {LRScheduler, GradientNormClipping}
-
-# glibc hands freed memory back to the system, and each step then faults it in again: a quarter of a step's time.
-# Freeing one large, untouched block raises the amount that it keeps, to 64 MB. Elsewhere this does nothing.
-np.empty(31 << 20, np.uint8)
 
 
 def _raised_by_skorch(interrupt: KeyboardInterrupt) -> bool:
@@ -37,24 +33,24 @@ def _raised_by_skorch(interrupt: KeyboardInterrupt) -> bool:
 class Net(NeuralNet):
     """A ``NeuralNet`` for :class:`Examples`.
 
-    It validates, checkpoints and ends with a running average of the weights, reads losses back from the device
-    once an epoch, and lets Ctrl-C through. ``fit`` takes the training and validation examples as a pair.
+    It follows a :class:`Plan`, reads losses back from the device once an epoch, and lets Ctrl-C through. ``fit``
+    takes the training and validation examples as a pair. With ``pretrained``, the first weights compete for the best.
     """
 
     def __init__(
         self,
         *args: Any,
+        plan: Plan | None = None,
         seed: int = 0,
-        epoch_size: int | None = None,
-        patience: int | str | None = None,
         precision: str = "float32",
         distributed: bool = False,
         pretrained: bool = False,
         **kwargs: Any,
     ) -> None:
+        self.plan = plan or Plan()
+        kwargs |= {"lr": self.plan.lr, "max_epochs": self.plan.epochs, "batch_size": self.plan.batch_size}
         super().__init__(*args, **kwargs)
-        self.seed, self.epoch_size, self.patience = seed, epoch_size, patience
-        self.precision, self.distributed, self.pretrained = precision, distributed, pretrained
+        self.seed, self.precision, self.distributed, self.pretrained = seed, precision, distributed, pretrained
 
     @property
     def _default_callbacks(self) -> list[tuple[str, Any]]:
@@ -78,9 +74,11 @@ class Net(NeuralNet):
         if not isinstance(dataset, Examples):
             return super().get_iterator(dataset, training)
         share = parallel.join() if self.distributed else (0, 1)
-        size = len(dataset) if self.batch_size == -1 else self.batch_size
-        limit = self.epoch_size if training or self.epoch_size is None else max(1, self.epoch_size // 4)
-        return Loader(dataset, size, limit, training, self.seed, *share)
+        if training:
+            size = self.plan.epoch_size or len(dataset)
+        else:
+            size = min(len(dataset), self.plan.valid_size or len(dataset))
+        return Loader(dataset, size if self.batch_size == -1 else self.batch_size, size, training, self.seed, *share)
 
     def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
         step = self.step_(batch, training=True)
@@ -95,9 +93,13 @@ class Net(NeuralNet):
                 weight.grad = None
 
     def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
+        if self.cycle_steps_:
+            for group in self.optimizer_.param_groups:
+                group["lr"] = self.lr * one_cycle(self.steps_, self.cycle_steps_)
         step = super().train_step(batch, **fit_params)
         self.steps_ += 1
-        torch._foreach_lerp_(self.averages_, self.values_, AVERAGED_SHARE / (self.steps_ + AVERAGED_SHARE - 1))
+        if self.average_:
+            self.average_.update(self.steps_)
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Tensor]:
@@ -134,56 +136,79 @@ class Net(NeuralNet):
         self.history.record(f"{prefix}_batch_count", len(each))
 
     def _epoch(self, train: Loader, valid: Loader | None) -> None:
+        """Train on the latest weights, and leave in the module those that are validated and kept."""
         datasets = {"dataset_train": train.examples, "dataset_valid": valid and valid.examples}
         train.epoch = len(self.history)
         self.step_.stream = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
+        if self.average_:
+            self.average_.use_latest()
         self.notify("on_epoch_begin", **datasets)
         self.run_single_epoch(train, True, "train", self.train_step)
         if self.distributed:
             parallel.average_buffers(self.module_)
-        self.latest_ = [value.clone() for value in self.values_]
-        torch._foreach_copy_(self.values_, self.averages_)
+        if self.average_:
+            self.average_.use_average()
         if valid is not None:
             self.run_single_epoch(valid, False, "valid", self.validation_step)
         self.notify("on_epoch_end", **datasets)
 
-    def partial_fit(self, X: tuple[Examples, Examples], y: None = None, **fit_params: Any) -> Self:
-        """Train until ``max_epochs`` more epochs are in the history, those of a loaded checkpoint included."""
-        train = self.get_iterator(X[0], training=True)
-        valid = self.get_iterator(X[1]) if len(X[1]) else None
-        patience = min(max(3, -(-PATIENT_STEPS // len(train))), 10) if isinstance(self.patience, str) else self.patience
-        best = BestWeights(patience).initialize()
+    def _add_callbacks(self, train: Loader) -> BestWeights:
+        best = BestWeights(self.plan.epochs_of_patience(len(train))).initialize()
         self.callbacks_.insert(1, ("best_weights", best))
         if self.verbose and train.rank == 0:
             name = type(self.module_.backbone).__name__
             self.callbacks_.append(("progress", Progress(self.max_epochs * len(train), name)))
-        self.first_epoch_, self.finished_ = len(self.history), False
-        self.notify("on_train_begin", X=X[0], y=None)
-        resumed = len(self.history) - self.first_epoch_
-        self.values_ = [weight.detach() for weight in self.module_.parameters() if weight.requires_grad]
-        self.averages_, self.latest_ = [value.clone() for value in self.values_], self.values_
-        self.steps_ = max(0, resumed) * len(train)
+        return best
+
+    def _begin(self, train: Loader) -> None:
+        """Let the callbacks load any checkpoint, and take up the schedule and the average where it ends."""
+        self.first_epoch_, self.finished_ = len(self.history), False  # a warm start has earlier epochs
+        settings = [dict(group) for group in self.optimizer_.param_groups]
+        schedulers = [each for _, each in self.callbacks_ if isinstance(each, LRScheduler)]
+        self.on_train_begin(self, X=train.examples, y=None)
+        for _, callback in self.callbacks_:
+            if not isinstance(callback, LRScheduler):
+                callback.on_train_begin(self, X=train.examples, y=None)
+        resumed = list(self.history)[self.first_epoch_ :]
+        if schedulers:
+            start_schedulers(self, schedulers, settings, resumed)
+        self.steps_ = len(resumed) * len(train)
+        self.cycle_steps_ = self.max_epochs * len(train) if self.plan.schedule == "one_cycle" and not schedulers else 0
+        self.average_ = WeightAverage(self.module_) if self.plan.averaged else None
         unchanged = not self.distributed and all(type(each) in PASSIVE_CALLBACKS for _, each in self.callbacks_)
-        options = {"compile": self.compile, "precision": self.precision, "unchanged": unchanged}
-        self.step_: Step = Step(self.module_, self.criterion_, **options)
+        self.step_: Step = Step(
+            self.module_, self.criterion_, compile=self.compile, precision=self.precision, unchanged=unchanged
+        )
+
+    def _first_loss(self, valid: Loader) -> float:
+        """The validation loss before any step. It is no epoch, so neither the history nor callbacks see it."""
+        self.step_.stream = RandomStream(self.seed, torch.device(self.device))
+        self.module_.eval()
+        steps = [self.validation_step(batch) for batch in valid]
+        return self._mean([step["loss"] for step in steps], [len(step["y_pred"]) for step in steps])[0]
+
+    def _end(self, train: Loader) -> None:
+        self.notify("on_train_end", X=train.examples, y=None)
+        self.module_.eval().zero_grad()
+        if not torch.stack([weight.isfinite().all() for weight in self.module_.parameters()]).all():
+            raise ValueError(f"The weights became NaN with lr={self.lr}. Try a lower lr.")
+        del self.average_, self.step_
+
+    def partial_fit(self, X: tuple[Examples, Examples | None], y: None = None, **fit_params: Any) -> Self:
+        """Train until ``max_epochs`` more epochs are in the history, those of a loaded checkpoint included."""
+        train = self.get_iterator(X[0], training=True)
+        valid = self.get_iterator(X[1]) if X[1] else None
+        best = self._add_callbacks(train)
+        self._begin(train)
         try:
-            if valid is not None and (resumed or self.pretrained):
-                self.step_.stream = RandomStream(self.seed, torch.device(self.device))
-                self.module_.eval()
-                steps = [self.validation_step(batch) for batch in valid]
-                best.consider(self, self._mean([s["loss"] for s in steps], [len(s["y_pred"]) for s in steps])[0])
+            if valid is not None and (self.steps_ or self.pretrained):
+                best.consider(self, self._first_loss(valid))
             while len(self.history) < self.first_epoch_ + self.max_epochs and not self.finished_:
-                torch._foreach_copy_(self.values_, self.latest_)
                 self._epoch(train, valid)
         except KeyboardInterrupt as interrupt:
             if not _raised_by_skorch(interrupt):
                 raise
         finally:
             self.step_.close()
-        self.notify("on_train_end", X=X[0], y=None)
-        self.module_.eval().zero_grad()
-        if not torch.stack([value.isfinite().all() for value in self.values_]).all():
-            raise ValueError(f"The weights became NaN with lr={self.lr}. Try a lower lr.")
-        for name in ("values_", "averages_", "latest_", "step_"):
-            self.__dict__.pop(name, None)
+        self._end(train)
         return self

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from operator import itemgetter
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ..nn.dropout import drawing_from
 from ..nn.heads import Head
@@ -23,16 +23,18 @@ class Step:
     """Gives a batch's "loss" and "y_pred", and in training leaves the gradient on the cleared weights.
 
     A processor takes the batch in parts that fit its cache, side by side if the network is static. A GPU replays a
-    static network from a recording, provided that the module stays ``unchanged`` but for its weights.
+    static network from a recording, provided that the module stays ``unchanged`` but for its weights. A task's own
+    criterion must be static too, and a mean over the batch's windows. A user's loss is not assumed to be static.
     """
 
     stream: RandomStream
 
-    def __init__(self, module: Head, criterion: Loss, *, compile: bool, precision: str, unchanged: bool) -> None:
+    def __init__(self, module: Head, criterion: nn.Module, *, compile: bool, precision: str, unchanged: bool) -> None:
         self.module, self.criterion, self.compile, self.precision = module, criterion, compile, precision
         self.forward = torch.compile(module) if compile else module
-        self.weights: list[Tensor] = list(module.parameters())
-        self.static = module.backbone.static and criterion.named and not compile
+        self.weights: list[Tensor] = [*module.parameters(), *criterion.parameters()]
+        named = all(part.named for part in criterion.modules() if isinstance(part, Loss))
+        self.static = module.backbone.static and named and not compile
         self.replay = Replay(self.weights) if self.static and unchanged and self.weights[0].is_cuda else None
         self.lanes = Lanes()
 
