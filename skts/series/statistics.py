@@ -9,6 +9,9 @@ import pandas as pd
 from .panel import find_ids
 
 BLOCK = 1 << 18
+ODD = 40.0  # a value this many deviations from the rest of its series is odd, such as -9999 for "no reading"
+ODD_SHARE = 0.01  # values that are more frequent than this belong to the series, however large they are
+ROUNDING = 16  # a series that spans no more than this many units in its last digit is a constant
 
 
 def blocks(values: np.ndarray, bounds: np.ndarray) -> Iterator[tuple[slice, slice, np.ndarray]]:
@@ -53,6 +56,37 @@ def moments(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndar
     return anchor + total / count, np.sqrt((squares / count - (total / count) ** 2).clip(min=0))
 
 
+def _is_rounding(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Whether values in this range differ only in their last digits, in double or in single precision."""
+    with np.errstate(over="ignore"):
+        single = (low.astype(np.float32) == low) & (high.astype(np.float32) == high) & (low % 1 != 0)
+    return high - low <= ROUNDING * np.abs(low) * np.where(single, 2.0**-25, 2.0**-52)
+
+
+def _without_odd_values(column: np.ndarray) -> np.ndarray:
+    """The observed values of one series and channel, less the few that lie very far from the others."""
+    column = column[~np.isnan(column)].astype(np.float64)
+    distance = np.abs(column - np.median(column))
+    few = max(int(ODD_SHARE * len(column)), 1 if len(column) < 50 else 2)
+    rest = column[np.argpartition(distance, -few)[:-few]]
+    if len(rest) < 8 or _is_rounding(rest.min(), rest.max()):  # a rare sale among zeros is not odd
+        return column
+    return column[np.abs(column - rest.mean()) <= ODD * rest.std()]
+
+
+def robust_moments(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As :func:`moments`, but odd values are left out, and a constant up to rounding has a deviation of 0."""
+    mean, deviation = moments(values, bounds)
+    low, high = value_range(values, bounds)
+    deviation[_is_rounding(low, high)] = 0
+    # An odd value inflates the deviation, but still lies far out in those units, so most series need no closer look.
+    far = np.sqrt(np.minimum(0.5 / ODD_SHARE, 0.4 * np.diff(bounds)))[:, None] * deviation
+    for series, channel in np.argwhere((np.maximum(high - mean, mean - low) > far) & (deviation > 0)):
+        kept = _without_odd_values(values[bounds[series] : bounds[series + 1], channel])
+        mean[series, channel], deviation[series, channel] = kept.mean(), kept.std()
+    return mean, deviation
+
+
 def mean_change(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     """The mean absolute change between consecutive steps, which is the naive forecast's error."""
     count, total = np.zeros((2, len(bounds) - 1, values.shape[1]))
@@ -94,8 +128,8 @@ class Scaling:
 
     @classmethod
     def standard(cls, values: np.ndarray, bounds: np.ndarray, ids: np.ndarray | None) -> "Scaling":
-        """Means and deviations: per series for a panel, else over all values."""
-        loc, scale = moments(values, bounds[[0, -1]] if ids is None else bounds)
+        """Means and deviations without odd values: per series where there are ids, else over all values."""
+        loc, scale = robust_moments(values, bounds[[0, -1]] if ids is None else bounds)
         usual = typical(loc, 0.0)
         loc, scale = np.where(np.isnan(loc), usual, loc), np.nan_to_num(scale)
         return cls(ids, np.vstack([loc, usual]), np.vstack([scale, np.zeros_like(usual)]))
