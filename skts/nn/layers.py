@@ -8,6 +8,8 @@ from torch.nn import functional as F
 
 from .dropout import Dropout
 
+FEWEST_FOR_STATISTICS = 8
+
 
 def sinusoids(steps: int, width: int) -> Tensor:
     """Positions ``(steps, width)``: sines on even features and cosines on odd ones."""
@@ -31,6 +33,16 @@ def output_layer(inputs: int, outputs: int) -> nn.Linear:
     for parameter in layer.parameters():
         parameter.detach().mul_(0.1)
     return layer
+
+
+class BatchNorm(nn.BatchNorm1d):
+    """Batch normalisation of the last axis. A batch too small to have statistics uses the running ones."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, self.num_features)
+        if self.training and len(rows) < FEWEST_FOR_STATISTICS:
+            return F.batch_norm(rows, self.running_mean, self.running_var, self.weight, self.bias).view(x.shape)
+        return super().forward(rows).view(x.shape)
 
 
 class StepEmbedding(nn.Module):

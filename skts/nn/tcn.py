@@ -1,0 +1,63 @@
+"""A temporal convolutional network (Bai et al., 2018)."""
+
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .backbone import Backbone, Layout
+from .dropout import Dropout
+from .layers import BatchNorm, output_layer
+
+
+class Convolution(nn.Conv1d):
+    """A dilated convolution along the time of ``(batch, steps, features)``, zero-padded to keep its length."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        dilation = self.dilation[0]
+        padding = self.kernel_size[0] // 2 * dilation
+        # As an image one row high, the data keep their features last in memory, which is the fastest order.
+        image = x[:, None].permute(0, 3, 1, 2)
+        image = F.conv2d(image, self.weight[:, :, None], self.bias, padding=(0, padding), dilation=(1, dilation))
+        return image.permute(0, 2, 3, 1).flatten(1, 2)[:, : x.shape[1]]
+
+
+def layers_to_cover(steps: int, kernel_size: int) -> int:
+    """How many layers, dilated 1, 2, 4, ..., let one output see ``steps`` steps."""
+    return (steps // (kernel_size - 1)).bit_length() or 1
+
+
+class TCN(Backbone):
+    """Residual convolutions whose dilation doubles with each layer.
+
+    They look both ways within the window, all of which is in the past. A forecast is a linear map, along time, of
+    the window plus what the convolutions add to it.
+    """
+
+    separable = False
+    static = True
+
+    def __init__(self, layout: Layout, *, d_model: int, kernel_size: int, e_layers: int | None, dropout: float) -> None:
+        super().__init__(layout)
+        self.stem = Convolution(layout.channels, d_model, kernel_size)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                BatchNorm(d_model),
+                nn.GELU(),
+                Dropout(dropout),
+                Convolution(d_model, d_model, kernel_size, dilation=min(2**depth, layout.seq_len)),
+            )
+            for depth in range(e_layers or layers_to_cover(layout.seq_len, kernel_size))
+        )
+        self.norm = BatchNorm(d_model)
+        self.project = output_layer(d_model, layout.channels)
+        self.ahead = output_layer(layout.seq_len, layout.pred_len) if layout.pred_len else None
+        self.footprint = layout.seq_len * max(d_model, layout.channels)
+
+    def encode(self, x: Tensor) -> Tensor:
+        x = self.stem(x.contiguous())
+        for block in self.blocks:
+            x = x + block(x)
+        return self.norm(x)
+
+    def predict(self, x: Tensor, marks: Tensor | None) -> Tensor:
+        out = self.project(F.gelu(self.encode(x)))
+        return out if self.ahead is None else self.ahead((x + out).mT).mT
