@@ -16,6 +16,8 @@ class Reconstructor(Head):
     The backbone proposes a shape from the interpolated window. What it misses at the observed steps is
     interpolated and added, so the estimate meets the data at both ends of a gap, and is plain interpolation
     before training. Each channel then takes a share of what surprised the others at the same step.
+
+    A backbone whose ``wants_mask`` is true is also told which steps were observed.
     """
 
     def __init__(self, build: Builder, layout: Layout, *, effects: KnownEffects | None = None) -> None:
@@ -29,7 +31,8 @@ class Reconstructor(Head):
         x = torch.where(observed, x if effect is None else x - effect, 0.0)
         interpolate = Bridge(observed, 1.0, x.dtype)
         # Gains and shares are stored a tenth of their size, so that they learn at the backbone's rate.
-        shape = self.backbone(interpolate(x), None, marks) * (10 * self.gain)
+        mask = observed if getattr(self.backbone, "wants_mask", False) else None
+        shape = self.backbone(interpolate(x), mask, marks) * (10 * self.gain)
         rest = interpolate(x - shape)
         change = F.pad(rest.mT.diff(), (1, 1))
         surprise = change.diff() * observed.mT
