@@ -131,8 +131,8 @@ def test_damaged_foreign_and_newer_files(tmp_path):
         with pytest.raises(ValueError, match="damaged or was not written by skts.save"):
             load(path)
     with zipfile.ZipFile(path, "w") as file:
-        file.writestr("skts.json", json.dumps({"format": 2, "skts": "9.0"}))
-    with pytest.raises(ValueError, match="format 2, from skts 9.0.*Upgrade"):
+        file.writestr("skts.json", json.dumps({"format": 3, "skts": "9.0"}))
+    with pytest.raises(ValueError, match="format 3, from skts 9.0.*Upgrade"):
         load(path)
 
 
