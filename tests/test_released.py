@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
+import skts
 from skts import load, save
+from skts.io.upgrades import CLASSES, MODULES, TAGS, UPGRADES
 
 from .released import cases
 
@@ -51,3 +53,19 @@ def test_a_file_warm_starts(name):
     assert len(model.history_) > epochs
     for key, value in model.module_.named_parameters():
         assert key not in weights or (value - weights[key]).abs().max() < 1e-4, key
+
+
+def test_every_public_estimator_has_one_tag():
+    public = [getattr(skts, name) for name in skts.__all__]
+    estimators = {cls for cls in public if isinstance(cls, type) and issubclass(cls, BaseEstimator)}
+    assert len(estimators) > 20 and estimators - set(TAGS) == set()
+    assert len(TAGS) == len(CLASSES) == sum(len(module.TAGS) for module in MODULES)
+
+
+def test_a_file_that_lacks_a_parameter_does_not_take_todays_default(monkeypatch):
+    def forget_a_parameter(state):
+        return {name: value for name, value in state.items() if name != "lr"}
+
+    monkeypatch.setattr("skts.io.upgrades.UPGRADES", [*UPGRADES, (skts.DLinearRegressor, forget_a_parameter)])
+    with pytest.raises(ValueError, match=r"DLinearRegressor lacks \['lr'\]"):
+        load(FOLDER / "past.skts")

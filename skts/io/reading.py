@@ -112,9 +112,9 @@ def _check_complete(cls: type, state: dict[str, Any]) -> None:
     parameters = set(inspect.signature(cls).parameters)
     if missing := parameters - set(state):
         raise ValueError(f"{TAGS[cls]} lacks {sorted(missing)}")
-    if dataclasses.is_dataclass(cls) and not issubclass(cls, BaseEstimator):
-        if unknown := set(state) - {field.name for field in dataclasses.fields(cls)}:
-            raise ValueError(f"{TAGS[cls]} has no {sorted(unknown)}")
+    is_record = dataclasses.is_dataclass(cls) and not issubclass(cls, BaseEstimator)
+    if is_record and (unknown := set(state) - set(vars(cls).get("__dataclass_fields__", state))):
+        raise ValueError(f"{TAGS[cls]} has no {sorted(unknown)}")
 
 
 def _restore(cls: Any, state: Any) -> Any:

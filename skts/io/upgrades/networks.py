@@ -8,8 +8,8 @@ from .state import Saved, State, Upgrade, renamed, without
 
 
 def regressor(state: State) -> State:
-    """The horizon has a new name, and three attributes have become one span."""
-    state = renamed(state, pred_len_="horizon_")
+    """The horizon has a new name, and three attributes have become one span. The first files lack mixup."""
+    state = {"mixup": 0.0} | renamed(state, pred_len_="horizon_")
     if "trained_until_" not in state:
         return state
     span = {"ids": state["trained_ids_"], "until": state["trained_until_"], "held_out": state["held_out_"]}
