@@ -1,10 +1,12 @@
 """The record of which rows a model learned from."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from .panel import Panel, find_ids
+from .panel import Panel, extremes, find_ids
 from .windows import Windows
 
 
@@ -37,6 +39,19 @@ class Span:
     def empty(cls) -> "Span":
         """The span of a model that learned from none of the user's rows."""
         return cls(np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64))
+
+    @classmethod
+    def latest(cls, spans: Iterable["Span"]) -> "Span":
+        """The span of several models together. A step is held out only if none of them was fitted to it."""
+        used = [span for span in spans if len(span.until)]
+        if len(used) < 2:
+            return used[0] if used else cls.empty()
+        named = [span.ids for span in used if span.ids is not None]
+        series, ids = pd.factorize(np.concatenate(named)) if named else (np.zeros(len(used), np.int64), None)
+        count = int(series.max()) + 1
+        until = extremes(np.concatenate([span.until for span in used]), series, count)[1]
+        fitted = extremes(np.concatenate([span.until - span.held_out for span in used]), series, count)[1]
+        return cls(ids, until, until - fitted)
 
     def union(self, later: "Span") -> "Span":
         """The span after a further fit, which may have trained on rows that were held out before."""
