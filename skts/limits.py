@@ -1,25 +1,40 @@
 """Refusing, before allocating, what cannot fit in memory."""
 
+import os
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
-CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+CGROUPS = Path("/sys/fs/cgroup")
+OWN_CGROUPS = Path("/proc/self/cgroup")
 
 
 class TooLargeError(MemoryError, ValueError):
     """A request needs more memory than skts allows itself."""
 
 
+def _cgroup_limits() -> list[int]:
+    """The memory limits of this process's control group and of all those above it, in cgroup v2 or v1."""
+    files = []
+    for line in OWN_CGROUPS.read_text().splitlines() if OWN_CGROUPS.exists() else []:
+        _, controllers, path = line.split(":", 2)
+        group = PurePosixPath(path.lstrip("/"))
+        for folder in (group, *group.parents):
+            if not controllers:
+                files.append(CGROUPS / folder / "memory.max")
+            elif "memory" in controllers.split(","):
+                files.append(CGROUPS / "memory" / folder / "memory.limit_in_bytes")
+    texts = [file.read_text().strip() for file in files if os.access(file, os.R_OK)]
+    return [int(text) for text in texts if text.isdigit()]
+
+
 @cache
 def memory_limit() -> int:
     """Bytes that one request may take: half the memory of the machine, container or process."""
-    limits = [psutil.virtual_memory().total]
+    limits = [psutil.virtual_memory().total, *_cgroup_limits()]
     if hasattr(psutil, "RLIMIT_AS"):
         limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
-    if CGROUP_LIMIT.exists() and (text := CGROUP_LIMIT.read_text().strip()).isdigit():
-        limits.append(int(text))
     return min(limit for limit in limits if limit > 0) // 2
 
 

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import signal
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -84,7 +85,7 @@ def test_an_interrupted_fit_gives_the_threads_back():
     class Interrupt(Callback):
         def on_batch_end(self, net, **kwargs):
             assert torch.get_num_threads() == 1
-            raise KeyboardInterrupt
+            signal.raise_signal(signal.SIGINT)
 
     with pytest.raises(KeyboardInterrupt):
         pipeline("PatchTST", callbacks=[Interrupt()]).fit(DATA)

@@ -143,11 +143,13 @@ def test_distributed_needs_a_launcher():
         pipeline(distributed=True).fit(waves())
 
 
-@pytest.mark.skipif(sys.platform != "linux" or torch.version.cuda is not None, reason="caps the address space")
 def test_under_a_memory_cap_large_requests_are_refused_and_others_run():
+    """Where the address space cannot be capped, as on CUDA builds, the machine is made to seem that small."""
+    cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))"
+    if sys.platform != "linux" or torch.version.cuda is not None:
+        cap = "import psutil; small = psutil.virtual_memory()._replace(total=4 * 10**9)"
+        cap += "; psutil.virtual_memory = lambda: small"
     code = """
-        import resource
-        resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))
         import numpy as np, pytest, skts
         from tests.registry import pipeline, waves
 
@@ -164,4 +166,4 @@ def test_under_a_memory_cap_large_requests_are_refused_and_others_run():
                 request()
         print(fitted.predict(long).shape)
     """
-    assert python("-c", textwrap.dedent(code)).strip() == "(696800, 7)"
+    assert python("-c", cap + textwrap.dedent(code)).strip() == "(696800, 7)"

@@ -1,13 +1,15 @@
-"""What all the neural estimators share: parameters, building, training, devices and pickling."""
+"""What all the neural estimators share.
+
+A task's ``fit`` runs inside ``_fitting``. It calls ``_learn_encoding`` to learn how the data are standardised,
+``_prepare`` to get a network, and ``_train`` to train it (or ``_adopt`` if it was solved exactly). Its predictions use
+the network that ``_inference`` gives.
+"""
 
 import copy
-import inspect
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from functools import partial
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,93 +20,37 @@ from sklearn.utils.validation import check_is_fitted
 from skorch.history import History
 from torch import nn
 
-from .._sklearn import Options
 from ..limits import require_memory
 from ..nn import Layout
-from ..nn.covariates import KnownEffects
 from ..nn.heads import Head
-from ..parameters import COUNT, NON_NEGATIVE, POSITIVE, SHARE, one_of, parameter, parameters
+from ..parameters import parameters
 from ..series.windows import Windows
 from ..training import parallel
+from ..training.allocation import AllocationGuard
 from ..training.batches import Examples
-from ..training.devices import RandomStream, resolve_device
+from ..training.callbacks import copy_callbacks, storable_callbacks
+from ..training.devices import resolve_device
 from ..training.encoding import Encoding
 from ..training.losses import Loss
 from ..training.net import Net
+from ..training.optimizers import optimizer_options
 from ..training.plan import Plan
+from .blueprint import Blueprint, architecture_names, build, require_same_network
 from .inputs import WINDOWIZER_ADVICE
+from .training_options import TrainingOptions
 
 PERSISTENCE = 0.95  # of an observed value into a gap, per step
 LIVE_ACTIVATIONS = 12  # as large as the largest, kept for the backward pass
 
 
 @parameters
-class NeuralEstimator(BaseEstimator):
+class NeuralEstimator(TrainingOptions, BaseEstimator):
     """Base class of the estimators. A task subclasses it, and a family is mixed in."""
 
-    device: Any = parameter(
-        "cpu",
-        "str",
-        '"cpu", "cuda", "cuda:1", "mps" or "auto". Changing it on a fitted model keeps the weights.',
-        str,
-        torch.device,
-    )
-    max_epochs: Any = parameter(30, "int", "The most epochs to train for.", COUNT)
-    lr: Any = parameter(2e-3, "float", "The learning rate.", POSITIVE)
-    batch_size: Any = parameter(32, "int", "Windows in a step; -1 for all.", COUNT, Options(Integral, {-1}))
-    epoch_size: int | None = parameter(
-        16384,
-        "int or None",
-        "The most windows in an epoch, drawn anew each time; a quarter as many validate. None for all.",
-        COUNT,
-        None,
-    )
-    optimizer: Any = parameter(torch.optim.AdamW, "class", "A torch optimiser, or a partial of one.", callable)
-    weight_decay: float = parameter(0.0, "float", "Passed to the optimiser.", NON_NEGATIVE)
-    loss: Any = parameter(
-        "mse",
-        '{"mse", "mae", "huber"} or torch loss',
-        'The loss, on standardised values. "mse" aims at the mean and "mae" at the median.',
-        one_of("mse", "mae", "huber"),
-        callable,
-    )
-    validation_fraction: float = parameter(
-        0.1,
-        "float",
-        "The latest share of each series (for classifiers, of each class) that decides when to stop. 0 turns "
-        "early stopping off.",
-        SHARE,
-    )
-    patience: Any = parameter(
-        "auto",
-        'int, "auto" or None',
-        'Epochs without a lower validation loss before stopping at the best weights. "auto" is 3, and up to 10 '
-        "where epochs are only a few steps long.",
-        COUNT,
-        one_of("auto"),
-        None,
-    )
-    callbacks: Any = parameter(None, "list or None", "skorch callbacks. Each fit uses copies.", list, tuple, None)
-    warm_start: bool = parameter(
-        False, "bool", "Continue from the fitted weights, standardisation and category codes.", "boolean"
-    )
-    normalize: bool = parameter(
-        True, "bool", "Normalise each window by its own statistics, and undo that on the output.", "boolean"
-    )
-    compile: bool = parameter(False, "bool", "Train through ``torch.compile``.", "boolean")
-    precision: str = parameter(
-        "float32", '{"float32", "bf16"}', '"bf16" trains under autocast.', one_of("float32", "bf16")
-    )
-    distributed: bool = parameter(
-        False, "bool", "Share each batch among the processes that ``torchrun`` started.", "boolean"
-    )
-    random_state: Any = parameter(
-        None, "int, RandomState or None", "The seed. Global random states are neither used nor changed.", "random_state"
-    )
-    verbose: int = parameter(0, "int", "Show a progress bar with the loss and the time left.", "verbose")
-
     _backbone: ClassVar[Any]  # the family's subclass of Backbone
-    _head: ClassVar[Callable[..., Head]]
+    _head: ClassVar[Callable[..., Head]]  # the task's subclass of Head
+
+    # What a family may override
 
     def _uses_marks(self) -> str | None:
         """Which calendar marks the backbone reads: "all", the "learnable" ones, or None."""
@@ -118,25 +64,37 @@ class NeuralEstimator(BaseEstimator):
         """The instance normalisation, unless a WindowNormalizer names one."""
         return self._backbone.normalization if self.normalize else None
 
+    # The steps of a fit
+
     @contextmanager
     def _fitting(self) -> Iterator[int]:
-        """Check the parameters and give the seed. A failed fit leaves no model; a failed warm start, the old one."""
+        """Check the parameters and give the seed. A failed fit leaves no model; a failed warm start, the old one.
+
+        Inside the block, an estimator that counts as fitted is being warm-started.
+        """
         if not self.warm_start:
             for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
                 delattr(self, name)
         self._validate_params()
         resolve_device(self.device)
         before = dict(vars(self))
-        state = self.random_state
-        seed = secrets.randbits(31) if state is None else int(check_random_state(state).randint(2**31 - 1))
         try:
-            yield parallel.agree(seed) if self.distributed else seed
+            with torch.inference_mode(False), torch.enable_grad():
+                yield self._seed()
         except BaseException:
             self.__dict__.clear()
             self.__dict__.update(before)
             raise
 
+    def _seed(self) -> int:
+        if self.random_state is None:
+            seed = secrets.randbits(31)
+        else:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        return parallel.agree(seed) if self.distributed else seed
+
     def _learn_encoding(self, windows: Windows, windowed: bool) -> None:
+        """Learn the standardisation and the codes. A warm start keeps its own, and adds those of new series."""
         encoding = Encoding.learn(windows, self._uses_marks())
         if self.__sklearn_is_fitted__():
             self._check_kind(windowed)
@@ -152,6 +110,7 @@ class NeuralEstimator(BaseEstimator):
             raise ValueError(f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}")
 
     def _read_windows(self, X: Windows, reset: bool) -> None:
+        """Remember the shape of the windows if ``reset``, and otherwise check it."""
         if reset:
             self.n_features_in_, self.seq_len_ = X.shape[1], X.seq_len
             return
@@ -159,36 +118,30 @@ class NeuralEstimator(BaseEstimator):
         if X.seq_len != self.seq_len_:
             raise ValueError(f"The model was fitted with seq_len={self.seq_len_}, not {X.seq_len}. Fit it anew.")
 
-    def _build(self, seed: int) -> Head:
-        blueprint = self.blueprint_
-        with RandomStream(seed).active():
-            effects = blueprint["effects"] and KnownEffects(**blueprint["effects"])
-            build = partial(type(self)._backbone, **blueprint["architecture"])
-            return type(self)._head(build, Layout(**blueprint["layout"]), effects=effects, **blueprint["head"])
-
     def _prepare(self, seed: int, windows: Windows, steps: tuple[int, int], effects: int, **head: Any) -> Head:
-        """A new network for ``steps`` (seq_len, pred_len), or in a warm start a copy of the fitted one."""
+        """A new network, or in a warm start a copy of the fitted one.
+
+        ``steps`` is (seq_len, pred_len), ``effects`` is the number of outputs that known covariates act on, and
+        ``head`` holds the arguments of the task's head.
+        """
         channels, marks = windows.panel.values.shape[1], len(self.encoding_.marks)
         normalization = windows.normalization or self._normalization()
-        layout = Layout(int(steps[0]), int(steps[1]), channels, marks, normalization, PERSISTENCE)
-        names = [p.name for p in inspect.signature(self._backbone).parameters.values() if p.kind is p.KEYWORD_ONLY]
         known = self.encoding_.effects()
-        blueprint: dict[str, Any] = {
-            "architecture": {name: copy.deepcopy(getattr(self, name)) for name in names},
-            "layout": asdict(layout),
-            "effects": known and known | {"outputs": effects},
-            "head": head,
-        }
-        if not self.__sklearn_is_fitted__():
-            self.blueprint_: dict[str, Any] = blueprint
-            return self._build(seed).to(self._device())
-        for part in ("architecture", "layout", "head"):
-            for name, value in blueprint[part].items():
-                if value != (fitted := self.blueprint_[part][name]):
-                    raise ValueError(
-                        f"warm_start cannot change {name} from {fitted!r} to {value!r}. Set warm_start=False."
-                    )
-        return copy.deepcopy(self.module_).to(self._device())
+        blueprint = Blueprint(
+            architecture={name: copy.deepcopy(getattr(self, name)) for name in architecture_names(self._backbone)},
+            layout=asdict(Layout(int(steps[0]), int(steps[1]), channels, marks, normalization, PERSISTENCE)),
+            effects=known | {"outputs": effects} if known else None,
+            head=head,
+            seed=seed,
+        )
+        if self.__sklearn_is_fitted__():
+            require_same_network(self.blueprint_, blueprint)
+            return copy.deepcopy(self.module_).to(self._device())
+        self.blueprint_: Blueprint = blueprint
+        return self._build().to(self._device())
+
+    def _build(self) -> Head:
+        return build(self.blueprint_, type(self)._backbone, type(self)._head)
 
     def _device(self) -> torch.device:
         return resolve_device(self.device, self.distributed)
@@ -224,7 +177,7 @@ class NeuralEstimator(BaseEstimator):
         """Train ``module`` on the first examples, validate it on the second, and make it the fitted one."""
         plan = plan or self._plan(len(examples[0]))
         self._require_step_memory(module, plan, len(examples[0]))
-        callbacks = copy.deepcopy(list(self.callbacks or []))
+        callbacks = copy_callbacks(list(self.callbacks or []))
         net = self._net(module, criterion, plan, seed, callbacks=callbacks, pretrained=pretrained, verbose=self.verbose)
         if self.__sklearn_is_fitted__():
             net.history = History(self.history_.to_list())
@@ -237,15 +190,14 @@ class NeuralEstimator(BaseEstimator):
 
     def _net(self, module: Head, criterion: nn.Module, plan: Plan, seed: int, **options: Any) -> Net:
         """A net that is ready to train ``module``."""
-        if self.optimizer in (torch.optim.Adam, torch.optim.AdamW):
-            options["optimizer__fused"] = True
-        if self.weight_decay or self.optimizer is torch.optim.AdamW:
-            options["optimizer__weight_decay"] = self.weight_decay
+        for name, value in optimizer_options(self.optimizer, self.weight_decay).items():
+            options[f"optimizer__{name}"] = value
         return Net(
             module,
             copy.deepcopy(criterion),
             plan=plan,
             seed=seed,
+            classes=getattr(self, "classes_", None),
             optimizer=self.optimizer,
             device=str(self._device()),
             precision=self.precision,
@@ -264,11 +216,19 @@ class NeuralEstimator(BaseEstimator):
         data = 16 * batch * (layout.seq_len + layout.pred_len) * layout.channels
         require_memory(activations + data, "One training step", "Lower batch_size, seq_len or the model's width.")
 
+    # Using the fitted network
+
+    def _fitted(self) -> None:
+        """Raise scikit-learn's error unless fitted, without the cost of its check in every call."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+
     def _inference(self, exact: bool = False) -> tuple[Head, torch.device, torch.dtype]:
         """The module, ready on its device. ``exact`` gives a float64 copy, whose rows are independent to 1e-7."""
         device, module = self._device(), self.module_
         if next(module.parameters()).device != device:
-            module.to(device)
+            with torch.inference_mode(False):
+                module.to(device)
             self.net_.device = str(device)
         if module.training:
             module.eval()
@@ -286,6 +246,18 @@ class NeuralEstimator(BaseEstimator):
         """skorch's record of the epochs."""
         return self.net_.history
 
+    @property
+    def layout_(self) -> Layout:
+        """The sizes that the network was built for: ``seq_len``, ``pred_len``, ``channels`` and ``marks``."""
+        return Layout(**self.blueprint_["layout"])
+
+    @property
+    def architecture_(self) -> dict[str, Any]:
+        """The architecture's parameters as they were in ``fit``, whatever has been set since."""
+        return dict(self.blueprint_["architecture"])
+
+    # Parameters, cloning and pickling
+
     def set_params(self, **params: Any) -> Self:
         """Set parameters. A new ``device`` moves a fitted model at once."""
         if "device" in params and self.__sklearn_is_fitted__():
@@ -302,24 +274,31 @@ class NeuralEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def __sklearn_clone__(self) -> Self:
+        """An unfitted copy, whose callbacks share any writer with these: scikit-learn would try to copy it."""
+        bare = object.__new__(type(self))
+        vars(bare).update(vars(self), callbacks=None)
+        clone = super(NeuralEstimator, bare).__sklearn_clone__()
+        clone.callbacks = copy_callbacks(self.callbacks)
+        return clone
+
     def __getstate__(self) -> dict[str, Any]:
-        """Plain data and arrays, which open on any machine. The optimiser and batch records are dropped."""
+        """Plain data and arrays, which open on any machine. The optimiser, batch records and loggers are dropped."""
         state = dict(super().__getstate__())
         if state.pop("net_", None) is not None:
             weights = self.module_.state_dict()
             state["weights_"] = {name: value.cpu().numpy().copy() for name, value in weights.items()}
             state["epochs_"] = [row | {"batches": []} for row in self.history_]
+            state["callbacks"] = storable_callbacks(self.callbacks)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         weights, epochs = state.pop("weights_", None), state.pop("epochs_", None)
         super().__setstate__(state)
-        if weights is not None:
-            module = self._build(0)
-            module.load_state_dict({name: torch.from_numpy(np.array(value)) for name, value in weights.items()})
-            self._adopt(module, epochs)
-
-    def _fitted(self) -> None:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
+        if weights is None:
+            return
+        with AllocationGuard(len(weights)):
+            module = self._build()
+        module.load_state_dict({name: torch.from_numpy(np.array(value)) for name, value in weights.items()})
+        self._adopt(module, epochs)

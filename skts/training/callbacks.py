@@ -1,10 +1,61 @@
-"""The callbacks that every fit uses."""
+"""The callbacks that every fit uses, and copying those of the user."""
 
+import copy
 import math
+import warnings
+from pickle import PicklingError
 from typing import Any
 
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, MlflowLogger, NeptuneLogger, SacredLogger, TensorBoard, WandbLogger
 from tqdm.auto import tqdm
+
+LOGGERS = (MlflowLogger, NeptuneLogger, SacredLogger, TensorBoard, WandbLogger)
+
+
+def _unnamed(entry: Any) -> Any:
+    """skorch takes a callback alone, or as a pair with its name."""
+    return entry[1] if isinstance(entry, tuple | list) else entry
+
+
+def _can_be_copied(value: Any) -> bool:
+    try:
+        copy.deepcopy(value)
+    except (TypeError, ValueError, RuntimeError, PicklingError, copy.Error):  # files, locks and queues
+        return False
+    return True
+
+
+def _connections(entry: Any) -> list[Any]:
+    """What a callback reports through, such as a writer, a client or an open file."""
+    callback = _unnamed(entry)
+    if isinstance(callback, type):
+        return []
+    held = getattr(callback, "__dict__", {}).values()
+    return [value for value in held if isinstance(callback, LOGGERS) or not _can_be_copied(value)]
+
+
+def copy_callbacks(callbacks: Any) -> Any:
+    """Deep copies that still report through the originals' connections."""
+    entries = callbacks if isinstance(callbacks, list | tuple) else []
+    shared = {id(value): value for entry in entries for value in _connections(entry)}
+    return copy.deepcopy(callbacks, shared)
+
+
+def storable_callbacks(callbacks: Any) -> Any:
+    """The callbacks without those that hold a connection, which would mean nothing in another process."""
+    if not isinstance(callbacks, list | tuple):
+        return callbacks
+    kept = []
+    for entry in callbacks:
+        if not _connections(entry):
+            kept.append(entry)
+        elif not isinstance(_unnamed(entry), LOGGERS):  # it may do more than report
+            warnings.warn(
+                f"The callback {type(_unnamed(entry)).__name__} holds something that cannot be stored, such as an "
+                "open file, and is left out. Predictions do not need it. Set callbacks again before another fit.",
+                stacklevel=2,
+            )
+    return type(callbacks)(kept)
 
 
 class BestWeights(Callback):

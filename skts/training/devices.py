@@ -1,13 +1,24 @@
-"""Choosing a device, and keeping each model's random numbers apart."""
+"""Choosing a device, and keeping each model apart from the process's global settings and random numbers."""
 
 import os
+import random
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
+import numpy as np
 import torch
 
 _GLOBAL_STATE_LOCK = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    # A fork waits for other threads to put the global state back. They do not exist in the child, and never would.
+    os.register_at_fork(
+        before=_GLOBAL_STATE_LOCK.acquire,
+        after_in_parent=_GLOBAL_STATE_LOCK.release,
+        after_in_child=_GLOBAL_STATE_LOCK.release,
+    )
 
 
 def resolve_device(name: str | torch.device, distributed: bool = False) -> torch.device:
@@ -36,28 +47,58 @@ def faithful(device: torch.device) -> Iterator[None]:
         yield
         return
     cudnn = torch.backends.cudnn
-    with _GLOBAL_STATE_LOCK, cudnn.flags(cudnn.enabled, benchmark=False, deterministic=True, allow_tf32=False):
+    # cudnn.flags would do this, but it raises an error once the user has set any fp32_precision flag.
+    settings = [(cudnn, "benchmark", False), (cudnn, "deterministic", True), (cudnn.conv, "fp32_precision", "ieee")]  # type: ignore[attr-defined]
+    with _GLOBAL_STATE_LOCK, ExitStack() as undo:
+        for owner, name, value in settings:
+            if (before := getattr(owner, name)) != value:
+                undo.callback(setattr, owner, name, before)
+                setattr(owner, name, value)
         yield
 
 
+@contextmanager
+def ordinary_tensors() -> Iterator[None]:
+    """Inside the block, new tensors are float32 and can be trained, whatever mode the caller is in."""
+    with _GLOBAL_STATE_LOCK, torch.inference_mode(False):
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(torch.float32)
+        try:
+            yield
+        finally:
+            torch.set_default_dtype(before)
+
+
 class RandomStream:
-    """A private state for torch's global generators.
+    """A private state for torch's global generators and, if ``beyond_torch``, those of NumPy and ``random``.
 
     Layers draw from those generators, so each fit swaps its own state in while it builds or runs its network.
     The caller's state is left as it was, and fits in other threads do not disturb each other.
+    ``torch.random.fork_rng`` does only part of this: it has no lock, and cannot go on where its last block ended.
     """
 
-    def __init__(self, seed: int, device: torch.device | None = None) -> None:
+    def __init__(self, seed: int, device: torch.device | None = None, beyond_torch: bool = False) -> None:
         self.device = device if device is not None and device.type != "cpu" else None
-        self.states = [torch.Generator(place).manual_seed(seed).get_state() for place in ("cpu", self.device) if place]
+        self.states: dict[str, Any] = {"cpu": torch.Generator().manual_seed(seed).get_state()}
+        if self.device is not None:
+            self.states["device"] = torch.Generator(self.device).manual_seed(seed).get_state()
+        if beyond_torch:
+            self.states["numpy"] = type(np.random.get_bit_generator())(seed).state
+            self.states["python"] = random.Random(seed).getstate()
 
     def _swap(self) -> None:
-        outer = [torch.get_rng_state()]
-        torch.set_rng_state(self.states[0])
+        """Exchange the global states for those held here."""
+        own, outer = self.states, dict[str, Any](cpu=torch.get_rng_state())
+        torch.set_rng_state(own["cpu"])
         if self.device is not None:
             backend = torch.get_device_module(self.device)
-            outer.append(backend.get_rng_state(self.device))
-            backend.set_rng_state(self.states[1], self.device)
+            outer["device"] = backend.get_rng_state(self.device)
+            backend.set_rng_state(own["device"], self.device)
+        if "numpy" in own:
+            outer["numpy"] = np.random.get_state(legacy=False)
+            np.random.set_state(own["numpy"])
+            outer["python"] = random.getstate()
+            random.setstate(own["python"])
         self.states = outer
 
     @contextmanager

@@ -1,36 +1,41 @@
 """The skorch net that trains every estimator."""
 
 import math
-import traceback
 from collections.abc import Callable
 from typing import Any, Self
 
 import torch
-from skorch import NeuralNet
-from skorch.callbacks import Checkpoint, EarlyStopping, EpochTimer, GradientNormClipping, LoadInitState, LRScheduler
+from skorch.callbacks import (
+    BatchScoring,
+    Checkpoint,
+    EarlyStopping,
+    EpochScoring,
+    EpochTimer,
+    GradientNormClipping,
+    LoadInitState,
+    LRScheduler,
+)
+from skorch.callbacks.scoring import ScoringBase
 from torch import Tensor
 
+from ..nn.adapter import Adapter
 from . import parallel
 from .averaging import WeightAverage
 from .batches import Batch, Examples, Loader
-from .callbacks import BestWeights, Progress
+from .callbacks import LOGGERS, BestWeights, Progress
 from .devices import RandomStream
 from .plan import Plan, one_cycle
 from .schedules import start_schedulers
+from .scoring import ScorableNet
 from .step import Step
+from .stopping import asks_to_stop
 
 # These never change what a step computes, as freezing a layer would.
 PASSIVE_CALLBACKS = {BestWeights, Progress, EpochTimer, EarlyStopping, Checkpoint, LoadInitState}
-PASSIVE_CALLBACKS |= {LRScheduler, GradientNormClipping}
+PASSIVE_CALLBACKS |= {LRScheduler, GradientNormClipping, EpochScoring, BatchScoring, *LOGGERS}
 
 
-def _raised_by_skorch(interrupt: KeyboardInterrupt) -> bool:
-    """skorch's ``EarlyStopping`` ends training with the exception that Ctrl-C raises."""
-    frame = list(traceback.walk_tb(interrupt.__traceback__))[-1][0]
-    return frame.f_code.co_qualname == "EarlyStopping.on_epoch_end"
-
-
-class Net(NeuralNet):
+class Net(ScorableNet):
     """A ``NeuralNet`` for :class:`Examples`.
 
     It follows a :class:`Plan`, reads losses back from the device once an epoch, and lets Ctrl-C through. ``fit``
@@ -69,6 +74,22 @@ class Net(NeuralNet):
         self.initialized_ = True
         self.module_.eval()
         return self
+
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        """Call each callback. One that raises ``KeyboardInterrupt`` makes this epoch the last."""
+        getattr(self, method_name)(self, **kwargs)
+        for _, callback in self.callbacks_:
+            if method_name == "on_train_begin" and isinstance(callback, LRScheduler):
+                continue  # _begin starts these, once any checkpoint is loaded
+            arguments = kwargs
+            if method_name == "on_batch_end" and isinstance(callback, ScoringBase):
+                arguments = kwargs | self.scorable(kwargs["batch"], kwargs["y_pred"])
+            try:
+                getattr(callback, method_name)(self, **arguments)
+            except KeyboardInterrupt as interrupt:
+                if not asks_to_stop(interrupt):
+                    raise
+                self.finished_ = True
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         if not isinstance(dataset, Examples):
@@ -124,30 +145,45 @@ class Net(NeuralNet):
             step = step_fn(batch)
             losses.append(step["loss"])
             sizes.append(len(step["y_pred"]))
+            loss = float(step["loss"]) if self.reads_each_loss_ else step["loss"]
             records.append(self.history[-1]["batches"][-1])
-            records[-1].update({f"{prefix}_loss": step["loss"], f"{prefix}_batch_size": sizes[-1]})
+            records[-1].update({f"{prefix}_loss": loss, f"{prefix}_batch_size": sizes[-1]})
             self.notify("on_batch_end", batch=batch, training=training, **step)
+            if training and self.finished_:
+                break
         mean, each = self._mean(losses, sizes)
         for record, loss in zip(records, each):
             record[f"{prefix}_loss"] = loss
+        self._record_epoch(prefix, mean, len(each))
+
+    def _record_epoch(self, prefix: str, loss: float, batches: int) -> None:
         earlier = [row.get(f"{prefix}_loss", math.inf) for row in self.history[self.first_epoch_ : -1]]
-        self.history.record(f"{prefix}_loss", mean)
-        self.history.record(f"{prefix}_loss_best", mean < min(earlier, default=math.inf))
-        self.history.record(f"{prefix}_batch_count", len(each))
+        self.history.record(f"{prefix}_loss", loss)
+        self.history.record(f"{prefix}_loss_best", loss < min(earlier, default=math.inf))
+        self.history.record(f"{prefix}_batch_count", batches)
+
+    def _stream(self, seed: int) -> RandomStream:
+        """Random numbers for the network. Research code may also draw from NumPy and ``random``."""
+        return RandomStream(seed, torch.device(self.device), beyond_torch=isinstance(self.module_.backbone, Adapter))
 
     def _epoch(self, train: Loader, valid: Loader | None) -> None:
         """Train on the latest weights, and leave in the module those that are validated and kept."""
         datasets = {"dataset_train": train.examples, "dataset_valid": valid and valid.examples}
         train.epoch = len(self.history)
-        self.step_.stream = RandomStream(hash((self.seed, train.epoch, train.rank)) % 2**63, torch.device(self.device))
+        self.step_.stream = self._stream(hash((self.seed, train.epoch, train.rank)) % 2**63)
         if self.average_:
             self.average_.use_latest()
         self.notify("on_epoch_begin", **datasets)
-        self.run_single_epoch(train, True, "train", self.train_step)
+        cancelled = self.finished_
+        if not cancelled:
+            self.run_single_epoch(train, True, "train", self.train_step)
         if self.distributed:
             parallel.average_buffers(self.module_)
         if self.average_:
             self.average_.use_average()
+        if cancelled:
+            self.history.pop()
+            return
         if valid is not None:
             self.run_single_epoch(valid, False, "valid", self.validation_step)
         self.notify("on_epoch_end", **datasets)
@@ -165,24 +201,27 @@ class Net(NeuralNet):
         self.first_epoch_, self.finished_ = len(self.history), False  # a warm start has earlier epochs
         settings = [dict(group) for group in self.optimizer_.param_groups]
         schedulers = [each for _, each in self.callbacks_ if isinstance(each, LRScheduler)]
-        self.on_train_begin(self, X=train.examples, y=None)
-        for _, callback in self.callbacks_:
-            if not isinstance(callback, LRScheduler):
-                callback.on_train_begin(self, X=train.examples, y=None)
+        self.notify("on_train_begin", X=train.examples, y=None)
         resumed = list(self.history)[self.first_epoch_ :]
         if schedulers:
             start_schedulers(self, schedulers, settings, resumed)
         self.steps_ = len(resumed) * len(train)
         self.cycle_steps_ = self.max_epochs * len(train) if self.plan.schedule == "one_cycle" and not schedulers else 0
         self.average_ = WeightAverage(self.module_) if self.plan.averaged else None
-        unchanged = not self.distributed and all(type(each) in PASSIVE_CALLBACKS for _, each in self.callbacks_)
+
+    def _make_step(self) -> None:
+        callbacks = [callback for _, callback in self.callbacks_]
+        passive = all(type(callback) in PASSIVE_CALLBACKS for callback in callbacks)
+        # Reading a loss makes the host wait for the device, so only callbacks that may use it cause that.
+        self.reads_each_loss_ = not passive or any(getattr(each, "log_on_batch_end", False) for each in callbacks)
+        unchanged = passive and not self.distributed
         self.step_: Step = Step(
             self.module_, self.criterion_, compile=self.compile, precision=self.precision, unchanged=unchanged
         )
 
     def _first_loss(self, valid: Loader) -> float:
         """The validation loss before any step. It is no epoch, so neither the history nor callbacks see it."""
-        self.step_.stream = RandomStream(self.seed, torch.device(self.device))
+        self.step_.stream = self._stream(self.seed)
         self.module_.eval()
         steps = [self.validation_step(batch) for batch in valid]
         return self._mean([step["loss"] for step in steps], [len(step["y_pred"]) for step in steps])[0]
@@ -200,14 +239,12 @@ class Net(NeuralNet):
         valid = self.get_iterator(X[1]) if X[1] else None
         best = self._add_callbacks(train)
         self._begin(train)
+        self._make_step()
         try:
             if valid is not None and (self.steps_ or self.pretrained):
                 best.consider(self, self._first_loss(valid))
             while len(self.history) < self.first_epoch_ + self.max_epochs and not self.finished_:
                 self._epoch(train, valid)
-        except KeyboardInterrupt as interrupt:
-            if not _raised_by_skorch(interrupt):
-                raise
         finally:
             self.step_.close()
         self._end(train)

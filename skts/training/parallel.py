@@ -1,4 +1,8 @@
-"""Data-parallel training over the processes that ``torchrun`` starts."""
+"""Data-parallel training over the processes that ``torchrun`` starts.
+
+The gradients are averaged here, in one exchange after each step. ``DistributedDataParallel`` does that in hooks of
+``backward``, which do not run for the gradients that lanes compute, and it would leave out a loss's own parameters.
+"""
 
 import atexit
 import os
