@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from skorch.callbacks import (
     BatchScoring,
     Callback,
@@ -99,6 +100,16 @@ def test_tensorboard_logs_from_a_clone_and_the_model_is_saved(tmp_path):
     assert_allclose([event.value for event in logged], pipe["m"].history_[:, "valid_loss"], rtol=1e-6)
     assert_array_equal(skts.load(tmp_path / "model").predict(DATA), pipe.predict(DATA))
     assert pipe["m"].callbacks[0][1].writer is logger.writer
+
+
+def test_a_search_with_a_logger_is_saved(tmp_path):
+    tensorboard = pytest.importorskip("torch.utils.tensorboard")
+    with tensorboard.SummaryWriter(tmp_path / "log") as writer:
+        pipe = pipeline(callbacks=[TensorBoard(writer, close_after_train=False)])
+        search = GridSearchCV(pipe, {"m__lr": [0.01]}, cv=TimeSeriesSplit(2)).fit(DATA)
+        with pytest.warns(UserWarning, match="TensorBoard.*left out"):
+            skts.save(search, tmp_path / "model")
+    assert_array_equal(skts.load(tmp_path / "model").predict(DATA), search.predict(DATA))
 
 
 class MlflowClient:

@@ -277,7 +277,7 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
     def __sklearn_clone__(self) -> Self:
         """An unfitted copy, whose callbacks share any writer with these: scikit-learn would try to copy it."""
         bare = object.__new__(type(self))
-        vars(bare).update(vars(self), callbacks=None)
+        bare.__dict__ = vars(self) | {"callbacks": None}
         clone = super(NeuralEstimator, bare).__sklearn_clone__()
         clone.callbacks = copy_callbacks(self.callbacks)
         return clone
@@ -285,11 +285,11 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         """Plain data and arrays, which open on any machine. The optimiser, batch records and loggers are dropped."""
         state = dict(super().__getstate__())
+        state["callbacks"] = storable_callbacks(self.callbacks, self.__sklearn_is_fitted__())
         if state.pop("net_", None) is not None:
             weights = self.module_.state_dict()
             state["weights_"] = {name: value.cpu().numpy().copy() for name, value in weights.items()}
             state["epochs_"] = [row | {"batches": []} for row in self.history_]
-            state["callbacks"] = storable_callbacks(self.callbacks)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:

@@ -25,9 +25,8 @@ def _can_be_copied(value: Any) -> bool:
     return True
 
 
-def _connections(entry: Any) -> list[Any]:
+def _connections(callback: Any) -> list[Any]:
     """What a callback reports through, such as a writer, a client or an open file."""
-    callback = _unnamed(entry)
     if isinstance(callback, type):
         return []
     held = getattr(callback, "__dict__", {}).values()
@@ -37,22 +36,31 @@ def _connections(entry: Any) -> list[Any]:
 def copy_callbacks(callbacks: Any) -> Any:
     """Deep copies that still report through the originals' connections."""
     entries = callbacks if isinstance(callbacks, list | tuple) else []
-    shared = {id(value): value for entry in entries for value in _connections(entry)}
+    shared = {id(value): value for entry in entries for value in _connections(_unnamed(entry))}
     return copy.deepcopy(callbacks, shared)
 
 
-def storable_callbacks(callbacks: Any) -> Any:
-    """The callbacks without those that hold a connection, which would mean nothing in another process."""
+def _is_left_out(callback: Any, fitted: bool) -> bool:
+    """A fitted model needs no connection. An unfitted one may be on its way to a worker, and keeps all that it can."""
+    if fitted:
+        return bool(_connections(callback))
+    return isinstance(callback, LOGGERS) and not _can_be_copied(callback)
+
+
+def storable_callbacks(callbacks: Any, fitted: bool) -> Any:
+    """The callbacks to pickle or save. Only a logger whose work is done is left out without a warning."""
     if not isinstance(callbacks, list | tuple):
         return callbacks
     kept = []
     for entry in callbacks:
-        if not _connections(entry):
+        callback = _unnamed(entry)
+        if not _is_left_out(callback, fitted):
             kept.append(entry)
-        elif not isinstance(_unnamed(entry), LOGGERS):  # it may do more than report
+        elif not (fitted and isinstance(callback, LOGGERS)):
             warnings.warn(
-                f"The callback {type(_unnamed(entry)).__name__} holds something that cannot be stored, such as an "
-                "open file, and is left out. Predictions do not need it. Set callbacks again before another fit.",
+                f"The callback {type(callback).__name__} holds something that cannot be stored, such as an open "
+                "file, and is left out of the copy. Predictions do not need it. To train with it, set callbacks "
+                "again, and keep a search in one process (n_jobs=None).",
                 stacklevel=2,
             )
     return type(callbacks)(kept)

@@ -83,7 +83,7 @@ class RandomStream:
         if self.device is not None:
             self.states["device"] = torch.Generator(self.device).manual_seed(seed).get_state()
         if beyond_torch:
-            self.states["numpy"] = type(np.random.get_bit_generator())(seed).state
+            self.states["numpy"] = type(np.random.get_bit_generator())(seed).state  # type: ignore[attr-defined]
             self.states["python"] = random.Random(seed).getstate()
 
     def _swap(self) -> None:

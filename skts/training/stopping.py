@@ -18,5 +18,5 @@ def asks_to_stop(interrupt: KeyboardInterrupt) -> bool:
         return False
     handlers = [signal.getsignal(number) for number in signal.valid_signals()]
     functions = [getattr(handler, "func", handler) for handler in handlers]  # asyncio's is a partial
-    codes = [function.__code__ for function in functions if hasattr(function, "__code__")]
+    codes = [getattr(function, "__code__", None) for function in functions]
     return not any(frame.f_code in codes for frame, _ in traceback.walk_tb(interrupt.__traceback__))
