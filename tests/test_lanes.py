@@ -49,6 +49,22 @@ def test_a_lane_has_its_share_and_other_threads_keep_theirs():
         assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
 
 
+def test_a_thread_that_starts_while_another_narrows_gets_all_threads(monkeypatch):
+    set_threads, seen = torch.set_num_threads, []
+    newcomer = threading.Thread(target=lambda: seen.append(lanes.Lanes().threads))
+
+    def set_and_pause(count):
+        set_threads(count)
+        if count == 1:
+            newcomer.start()
+            newcomer.join(0.2)
+
+    monkeypatch.setattr(torch, "set_num_threads", set_and_pause)
+    lanes.Lanes().narrow(2)
+    newcomer.join()
+    assert seen == [2]
+
+
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("family", ["DLinear", "PatchTST", "TimeMixer"])
 def test_lanes_give_the_results_of_whole_batches(family, task, monkeypatch):

@@ -31,6 +31,7 @@ from ..training.batches import Examples
 from ..training.callbacks import copy_callbacks, storable_callbacks
 from ..training.devices import resolve_device
 from ..training.encoding import Encoding
+from ..training.lanes import own_threads
 from ..training.losses import Loss
 from ..training.net import Net
 from ..training.optimizers import optimizer_options
@@ -77,6 +78,7 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
                 delattr(self, name)
         self._validate_params()
         resolve_device(self.device)
+        own_threads()  # before any torch call, which could pick up the share of another fit's lane
         before = dict(vars(self))
         try:
             with torch.inference_mode(False), torch.enable_grad():

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from threading import Thread
+from threading import Lock, Thread
 from typing import TypeVar
 
 import torch
@@ -19,14 +19,23 @@ Result = TypeVar("Result")
 
 MOST_LANES = 4  # more would queue for the interpreter
 
+_DEFAULT_LOCK = Lock()  # held while torch's default number of threads is not the user's
+
+
+def own_threads() -> int:
+    """Torch's number of threads for the calling thread. A thread's first call fixes it at the user's default."""
+    with _DEFAULT_LOCK:
+        return torch.get_num_threads()
+
 
 def _use_threads(own: int, default: int) -> None:
     """Set torch's number of threads for the calling thread alone."""
-    torch.get_num_threads()  # a thread's first call gives it the default, which would undo the next line
-    torch.set_num_threads(own)
-    other = Thread(target=torch.set_num_threads, args=(default,))  # the latest setting is also the default
-    other.start()
-    other.join()
+    own_threads()  # or a later first call would undo the setting
+    with _DEFAULT_LOCK:
+        torch.set_num_threads(own)
+        other = Thread(target=torch.set_num_threads, args=(default,))  # the latest setting is also the default
+        other.start()
+        other.join()
 
 
 @cache
@@ -36,13 +45,16 @@ def _pool(lanes: int, threads: int) -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(
+        before=_DEFAULT_LOCK.acquire, after_in_parent=_DEFAULT_LOCK.release, after_in_child=_DEFAULT_LOCK.release
+    )
 
 
 class Lanes:
     """The threads that torch may use at present, to be shared out."""
 
     def __init__(self) -> None:
-        self.threads, self.narrowed = torch.get_num_threads(), False
+        self.threads, self.narrowed = own_threads(), False
 
     def count(self, pieces: int) -> int:
         """How many of that many pieces run at once: a divisor of the number of threads, so that none is idle."""
