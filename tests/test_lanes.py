@@ -46,7 +46,7 @@ def test_a_lane_has_its_share_and_other_threads_keep_theirs():
     seen = list(lanes.Lanes().map(lambda i: (i, torch.get_num_threads(), threading.current_thread().name), range(5)))
     assert [(i, threads, name[:4]) for i, threads, name in seen] == [(i, 1, "skts") for i in range(5)]
     with ThreadPoolExecutor(1) as later:
-        assert later.submit(torch.get_num_threads).result() == torch.get_num_threads() == 2
+        assert later.submit(lanes.own_threads).result() == torch.get_num_threads() == 2
 
 
 def test_a_thread_that_starts_while_another_narrows_gets_all_threads(monkeypatch):
@@ -55,7 +55,7 @@ def test_a_thread_that_starts_while_another_narrows_gets_all_threads(monkeypatch
 
     def set_and_pause(count):
         set_threads(count)
-        if count == 1:
+        if count == 1 and newcomer.ident is None:
             newcomer.start()
             newcomer.join(0.2)
 

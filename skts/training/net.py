@@ -212,8 +212,9 @@ class Net(ScorableNet):
     def _make_step(self) -> None:
         callbacks = [callback for _, callback in self.callbacks_]
         passive = all(type(callback) in PASSIVE_CALLBACKS for callback in callbacks)
-        # Reading a loss makes the host wait for the device, so only callbacks that may use it cause that.
-        self.reads_each_loss_ = not passive or any(getattr(each, "log_on_batch_end", False) for each in callbacks)
+        # Reading a loss makes the host wait for an accelerator, which only a logger of every batch may cause.
+        logs_batches = any(getattr(callback, "log_on_batch_end", False) for callback in callbacks)
+        self.reads_each_loss_ = logs_batches or self.device == "cpu"
         unchanged = passive and not self.distributed
         self.step_: Step = Step(
             self.module_, self.criterion_, compile=self.compile, precision=self.precision, unchanged=unchanged
