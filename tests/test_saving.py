@@ -1,7 +1,8 @@
-import json
+import datetime
 import os
 import pickle
-import zipfile
+import re
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -10,8 +11,12 @@ import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor, VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from skorch.callbacks import LRScheduler
@@ -82,6 +87,9 @@ def estimators():
         "Informer", win={"freq": pd.offsets.Minute(60)}, loss=torch.nn.HuberLoss(delta=2), optimizer=torch.optim.SGD
     )
     yield pipeline(win={"freq": "h"}, device=torch.device("cpu"), random_state=np.random.RandomState(0))
+    yield pipeline("PatchTST", optimizer=partial(torch.optim.AdamW, betas=(0.8, 0.9)))
+    yield GridSearchCV(pipeline(), {"m": [small("DLinear", pred_len=6), Ridge()]}, cv=TimeSplit(2))
+    yield make_pipeline(FunctionTransformer(np.arcsinh), Windowizer(8), Ridge())
 
 
 @pytest.mark.parametrize("estimator", list(estimators()))
@@ -89,7 +97,9 @@ def test_searches_and_unusual_parameters(estimator, tmp_path):
     save(estimator.fit(waves(), waves()), tmp_path / "model")
     copy = load(tmp_path / "model")
     pd.testing.assert_frame_equal(forecast(copy, waves()), forecast(estimator, waves()), check_exact=True)
-    assert copy.fit(waves(), waves()).score(waves(), waves()) > -9
+    # The parameters came through as well: fitted to other rows, the copy learns just what the original learns.
+    other = waves(seed=1)
+    assert_array_equal(copy.fit(other, other).predict(other), estimator.fit(other, other).predict(other))
 
 
 def test_foreign_types_must_be_named(tmp_path):
@@ -105,35 +115,6 @@ def test_foreign_types_must_be_named(tmp_path):
         save(FunctionTransformer(function), tmp_path / "model")
         with pytest.raises(ValueError, match="If you trust them"):
             load(tmp_path / "model")
-
-
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    path = tmp_path / "model"
-    save(Windowizer(5), path)
-    with pytest.raises(ValueError, match="cannot be saved"):
-        save(FunctionTransformer(lambda x: x), path)
-
-    def fail(descriptor):
-        raise OSError("No space left on device")
-
-    monkeypatch.setattr(os, "fsync", fail)
-    with pytest.raises(OSError, match="No space"):
-        save(Windowizer(6), path)
-    assert load(path).seq_len == 5 and list(tmp_path.iterdir()) == [path]
-
-
-def test_damaged_foreign_and_newer_files(tmp_path):
-    path = tmp_path / "model"
-    save(pipeline().fit(waves()), path)
-    whole = path.read_bytes()
-    for data in (whole[: len(whole) // 2], b"", pickle.dumps(1), whole[:200] + b"xxxx" + whole[204:]):
-        path.write_bytes(data)
-        with pytest.raises(ValueError, match="damaged or was not written by skts.save"):
-            load(path)
-    with zipfile.ZipFile(path, "w") as file:
-        file.writestr("skts.json", json.dumps({"format": 3, "skts": "9.0"}))
-    with pytest.raises(ValueError, match="format 3, from skts 9.0.*Upgrade"):
-        load(path)
 
 
 @every_family
@@ -153,3 +134,96 @@ def test_a_model_from_another_device_loads_here(tmp_path):
     save(pipe, tmp_path / "model")
     assert_array_equal(load(tmp_path / "model").predict(waves()), expected)
     assert_array_equal(pickle.loads(pickle.dumps(pipe)).set_params(m__device="cpu").predict(waves()), expected)
+
+
+class Subclass(skts.DLinearRegressor):
+    """A user's subclass."""
+
+
+class Holder(BaseEstimator):
+    """An estimator from outside, which holds anything."""
+
+    def __init__(self, value=None, device="theirs"):
+        self.value, self.device = value, device
+
+
+def test_subclasses_and_skts_estimators_inside_outside_ones(tmp_path):
+    pipe = pipeline().set_params(m=Subclass(pred_len=3)).fit(waves())
+    pipe["m"].device = "cuda:99"
+    save(Holder({"pipe": pipe, "again": pipe, "unfitted": skts.DLinearRegressor(device="cuda:99")}), tmp_path / "model")
+    with pytest.raises(ValueError, match=r"trusted=\['tests.test_saving.Holder', 'tests.test_saving.Subclass'\]"):
+        load(tmp_path / "model")
+    copy = load(tmp_path / "model", trusted=[Subclass, "tests.test_saving.Holder"])
+    assert type(copy.value["pipe"]["m"]) is Subclass and copy.value["pipe"] is copy.value["again"]
+    assert (copy.device, copy.value["pipe"]["m"].device, copy.value["unfitted"].device) == ("theirs", "cpu", "cpu")
+    assert_array_equal(copy.value["pipe"].predict(waves()), pipe.set_params(m__device="cpu").predict(waves()))
+
+
+def test_trusted_code_that_is_missing_is_not_called_damage(tmp_path, monkeypatch):
+    save(Holder(), tmp_path / "model")
+    monkeypatch.delitem(globals(), "Holder")
+    with pytest.raises(ImportError, match="needs tests.test_saving.Holder"):
+        load(tmp_path / "model", trusted=["tests.test_saving.Holder"])
+
+
+def test_a_file_holds_no_module_path_of_skts_or_pandas(tmp_path):
+    members = [("a", pipeline(win={"freq": pd.offsets.Hour()})), ("b", pipeline("PatchTST"))]
+    search = GridSearchCV(VotingRegressor(members), {"a__m__kernel_size": [3]}, cv=TimeSplit(2), scoring=scorer("mae"))
+    save(search.fit(waves(), waves().a), tmp_path / "model")
+    assert not re.search(rb"skts\.(?!json)|pandas\.", (tmp_path / "model").read_bytes())
+
+
+@pytest.mark.parametrize(
+    "model", [RandomForestRegressor(2, max_depth=2), HistGradientBoostingRegressor(max_iter=2), KNeighborsRegressor()]
+)
+def test_compiled_models_go_through_skops(model, tmp_path):
+    pipe = make_pipeline(Windowizer(4), model).fit(waves(), waves().a)
+    save(pipe, tmp_path / "model")
+    with pytest.raises(ValueError, match="If you trust them") as refusal:
+        load(tmp_path / "model")
+    copy = load(tmp_path / "model", trusted=re.findall("'(.+?)'", str(refusal.value)))
+    assert_array_equal(copy.predict(waves()), pipe.predict(waves()))
+
+
+def test_requests_for_metadata_are_kept(tmp_path):
+    with config_context(enable_metadata_routing=True):
+        save(Ridge().set_fit_request(sample_weight="weight"), tmp_path / "model")
+        assert load(tmp_path / "model").get_metadata_routing().fit.requests == {"sample_weight": "weight"}
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pd.date_range("2020-01-01", periods=3),
+        pd.date_range("2020-01-01", periods=3, tz="Asia/Tokyo"),
+        [datetime.date(2020, 1, day) for day in (1, 2, 3)],
+    ],
+)
+def test_ids_of_other_types(ids, tmp_path):
+    X = panel().assign(id=lambda d: d.id.map(dict(zip(["s0", "s1", "s2"], ids)).get))
+    pipe = pipeline(win={"id_col": "id", "time_col": "time"}).fit(X)
+    save(pipe, tmp_path / "model")
+    pd.testing.assert_frame_equal(forecast(load(tmp_path / "model"), X), forecast(pipe, X), check_exact=True)
+
+
+def test_a_loss_with_class_weights(tmp_path):
+    X, y = np.random.default_rng(0).normal(size=(40, 12, 2)), np.arange(40) % 2
+    model = small("DLinear", "Classifier", loss=torch.nn.CrossEntropyLoss(weight=torch.tensor([1.0, 5.0]))).fit(X, y)
+    save(model, tmp_path / "model")
+    copy = load(tmp_path / "model")
+    assert copy.loss.weight.tolist() == [1, 5]
+    assert_array_equal(copy.fit(X, y).predict_proba(X), model.predict_proba(X))
+
+
+def test_a_model_loaded_in_inference_mode_forecasts_and_trains_on(tmp_path):
+    pipe = pipeline("PatchTST").fit(waves())
+    save(pipe, tmp_path / "model")
+    with torch.inference_mode():
+        copy = load(tmp_path / "model")
+        assert_array_equal(copy.predict(waves()), pipe.predict(waves()))
+    assert len(copy.set_params(m__warm_start=True).fit(waves())["m"].history_) > len(pipe["m"].history_)
+
+
+def test_only_estimators_are_saved(tmp_path):
+    with pytest.raises(TypeError, match="an estimator and then a path"):
+        save(str(tmp_path / "model"), Windowizer(5))

@@ -28,7 +28,7 @@ def _replace(target: Path, data: bytes) -> bool:
         try:
             with file:
                 with suppress(OSError):  # some network file systems have no locks
-                    _lock(file)
+                    _lock(file, exclusive=True)
                 if target.exists():
                     draft.chmod(target.stat().st_mode)
                 file.write(data)
@@ -47,11 +47,11 @@ def _remove_abandoned_drafts(target: Path) -> None:
     for draft in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * TOKEN_DIGITS}.partial"):
         with suppress(OSError):
             with open(draft, "rb") as file:
-                _lock(file)
+                _lock(file, exclusive=False)
             draft.unlink()
 
 
-def _lock(file: BinaryIO) -> None:
+def _lock(file: BinaryIO, exclusive: bool) -> None:
     """Raise OSError if another writer holds the file. Windows needs no lock, as it never removes an open file."""
     if sys.platform != "win32":
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH) | fcntl.LOCK_NB)

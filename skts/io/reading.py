@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from sklearn.base import BaseEstimator
 
-from .archive import Members, array_from_bytes
+from .archive import Members, array_from_bytes, require_room
 from .trust import Trust
 from .upgrades import CLASSES, TAGS
 from .values import KINDS_BY_NAME
@@ -40,14 +40,18 @@ class Reader:
     def __init__(self, members: Members, trust: Trust, device: str | None, stand_ins: bool) -> None:
         self.members, self.trust, self.device, self.stand_ins = members, trust, device, stand_ins
         self.used_stand_ins = False
-        self._objects: list[Any] = []
+        self._objects: dict[str, Any] = {}
+        self._size = 0
         self._loaded: dict[str, Any] = {}
 
     def read(self) -> Any:
         """The value in the file."""
         document = json.loads(self.members[DOCUMENT])
-        for entry in document["objects"]:
-            self._objects.append(self._build(entry))
+        classes = {number: self._class(entry) for number, entry in document["objects"].items()}
+        # Every object exists before any gets its attributes, since objects may refer to each other.
+        self._objects = {number: cls.__new__(cls) for number, cls in classes.items() if not issubclass(cls, tuple)}
+        for number, entry in document["objects"].items():
+            self._restore(number, classes[number], self.decode(entry["state"]))
         return self.decode(document["model"])
 
     def decode(self, node: Any) -> Any:
@@ -73,6 +77,8 @@ class Reader:
         return KINDS_BY_NAME[kind].join(*self.decode(content))
 
     def _member(self, kind: str, name: str) -> Any:
+        self._size += len(self.members[name])  # each use of a member may make a copy of it
+        require_room(self._size)
         if name not in self._loaded:
             load = array_from_bytes if kind == "array" else self.trust.load_skops
             self._loaded[name] = load(self.members[name])
@@ -94,41 +100,41 @@ class Reader:
             raise ValueError(f"{name} is not trusted")
         return getattr(self.decode(owner), name.rpartition(".")[2])
 
-    def _build(self, entry: dict[str, Any]) -> Any:
+    def _class(self, entry: dict[str, Any]) -> Any:
         cls = CLASSES[entry["tag"]] if "tag" in entry else self.trust.resolve(entry["class"])
         if not isinstance(cls, type):
             raise ValueError(f"{entry['class']} is not a class")
-        state = self.decode(entry["state"])
+        return cls
+
+    def _restore(self, number: str, cls: Any, state: Any) -> None:
         if cls in TAGS:
             _check_complete(cls, state)
-        built = _restore(cls, state)
+        if issubclass(cls, tuple):
+            self._objects[number] = cls._make(state[name] for name in cls._fields)
+            return
+        _set_state(self._objects[number], state)
         if self.device is not None and _has_skts_device(cls):
-            built.set_params(device=self.device)
-        return built
+            cls.set_params(self._objects[number], device=self.device)
 
 
-def _check_complete(cls: type, state: dict[str, Any]) -> None:
+def _check_complete(cls: Any, state: dict[str, Any]) -> None:
     """Refuse a state that lacks a parameter, which would otherwise take today's default in silence."""
-    parameters = set(inspect.signature(cls).parameters)
-    if missing := parameters - set(state):
-        raise ValueError(f"{TAGS[cls]} lacks {sorted(missing)}")
     is_record = dataclasses.is_dataclass(cls) and not issubclass(cls, BaseEstimator)
-    if is_record and (unknown := set(state) - set(vars(cls).get("__dataclass_fields__", state))):
+    names = {field.name for field in dataclasses.fields(cls)} if is_record else set(inspect.signature(cls).parameters)
+    if missing := names - set(state):
+        raise ValueError(f"{TAGS[cls]} lacks {sorted(missing)}")
+    if is_record and (unknown := set(state) - names):
         raise ValueError(f"{TAGS[cls]} has no {sorted(unknown)}")
 
 
-def _restore(cls: Any, state: Any) -> Any:
-    """An object with these attributes, made as pickle makes it: without running its ``__init__``."""
-    if issubclass(cls, tuple):
-        return cls._make(state[name] for name in cls._fields)
-    built = cls.__new__(cls)
+def _set_state(built: Any, state: Any) -> None:
+    """Give a new object its attributes, as pickle does: without running its ``__init__``."""
     if state is not None and hasattr(built, "__setstate__"):
         built.__setstate__(state)
-        return built
+        return
     for attributes in state if isinstance(state, tuple) else [state]:  # a class with slots has two dicts
         for name, value in (attributes or {}).items():
             object.__setattr__(built, name, value)
-    return built
 
 
 def _has_skts_device(cls: type) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from sklearn.exceptions import InconsistentVersionWarning
 
 from .. import __version__
 from ..limits import TooLargeError
@@ -16,7 +17,7 @@ from .archive import pack, require_room, unpack
 from .atomic import write_atomically
 from .format1 import to_format2
 from .reading import read, untrusted_names
-from .trust import Trust
+from .trust import MissingCodeError, Trust
 from .writing import Writer
 
 FORMAT = 2
@@ -108,7 +109,7 @@ def _reporting_damage(path: str | PathLike[str]) -> Iterator[None]:
     """Turn whatever goes wrong in reading into one error. Damage can show as an exception of any type."""
     try:
         yield
-    except TooLargeError:
+    except (TooLargeError, torch.OutOfMemoryError, MissingCodeError, InconsistentVersionWarning):
         raise
     except Exception as error:
         raise ValueError(

@@ -1,6 +1,7 @@
 """Which classes and functions from outside skts a file may name."""
 
 import json
+import pickle
 import pkgutil
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
@@ -22,6 +23,8 @@ SCIKIT_LEARN_HELPERS = (
     "sklearn.metrics._scorer._MultimetricScorer",
     "sklearn.metrics._scorer._PassthroughScorer",
     "sklearn.metrics._scorer._Scorer",
+    "sklearn.metrics._scorer.negative_likelihood_ratio",
+    "sklearn.metrics._scorer.positive_likelihood_ratio",
     "sklearn.utils._metadata_requests.MetadataRequest",
     "sklearn.utils._metadata_requests.MethodMetadataRequest",
 )
@@ -29,19 +32,29 @@ SPLITTERS = """GroupKFold GroupShuffleSplit KFold LeaveOneGroupOut LeaveOneOut L
 RepeatedKFold RepeatedStratifiedKFold ShuffleSplit StratifiedGroupKFold StratifiedKFold StratifiedShuffleSplit
 TimeSeriesSplit"""
 METRICS = """accuracy_score average_precision_score balanced_accuracy_score brier_score_loss cohen_kappa_score
-d2_absolute_error_score d2_pinball_score d2_tweedie_score explained_variance_score f1_score fbeta_score jaccard_score
+d2_absolute_error_score d2_brier_score d2_log_loss_score d2_pinball_score d2_tweedie_score explained_variance_score
+f1_score fbeta_score hamming_loss hinge_loss jaccard_score zero_one_loss
 log_loss matthews_corrcoef max_error mean_absolute_error mean_absolute_percentage_error mean_gamma_deviance
 mean_pinball_loss mean_poisson_deviance mean_squared_error mean_squared_log_error mean_tweedie_deviance
 median_absolute_error precision_score r2_score recall_score roc_auc_score root_mean_squared_error
 root_mean_squared_log_error top_k_accuracy_score"""
 OPTIMIZERS = "ASGD Adadelta Adafactor Adagrad Adam AdamW Adamax LBFGS Muon NAdam RAdam RMSprop Rprop SGD SparseAdam"
-LOSSES = """BCELoss BCEWithLogitsLoss CrossEntropyLoss GaussianNLLLoss HuberLoss KLDivLoss L1Loss MSELoss
-MultiLabelSoftMarginLoss MultiMarginLoss NLLLoss PoissonNLLLoss SmoothL1Loss SoftMarginLoss"""
+SCHEDULES = """ConstantLR CosineAnnealingLR CosineAnnealingWarmRestarts CyclicLR ExponentialLR LambdaLR LinearLR
+MultiStepLR MultiplicativeLR OneCycleLR PolynomialLR ReduceLROnPlateau StepLR"""
+LOSSES = """BCELoss BCEWithLogitsLoss CrossEntropyLoss GaussianNLLLoss HingeEmbeddingLoss HuberLoss KLDivLoss L1Loss
+MSELoss MultiLabelMarginLoss MultiLabelSoftMarginLoss MultiMarginLoss NLLLoss PoissonNLLLoss SmoothL1Loss
+SoftMarginLoss"""
+
+
+class MissingCodeError(ImportError):
+    """A file needs a class or function that the user trusts but that cannot be imported."""
 
 
 def name_of(named: Any) -> str:
     """The full name of a class or function."""
-    return f"{named.__module__}.{named.__qualname__}"
+    if hasattr(named, "__qualname__") and getattr(named, "__module__", None):
+        return f"{named.__module__}.{named.__qualname__}"
+    return f"{pickle.whichmodule(named, named.__name__)}.{named.__name__}"  # as for SciPy's ufuncs
 
 
 def _names_in(module: ModuleType, names: str) -> set[str]:
@@ -51,7 +64,8 @@ def _names_in(module: ModuleType, names: str) -> set[str]:
 @cache
 def trusted_names() -> frozenset[str]:
     """What a file may name besides that which skops trusts."""
-    listed = [(model_selection, SPLITTERS), (metrics, METRICS), (torch.optim, OPTIMIZERS), (torch.nn, LOSSES)]
+    listed = [(model_selection, SPLITTERS), (metrics, METRICS), (torch.nn, LOSSES)]
+    listed += [(torch.optim, OPTIMIZERS), (torch.optim.lr_scheduler, SCHEDULES)]
     return frozenset(SCIKIT_LEARN_HELPERS).union(*(_names_in(module, names) for module, names in listed))
 
 
@@ -116,29 +130,38 @@ class Trust:
         if not self.allows(name):
             raise ValueError(f"{name} is not trusted")
         given = self.vouched.get(name, name)
-        return pkgutil.resolve_name(name) if isinstance(given, str) else given
+        try:
+            return pkgutil.resolve_name(name) if isinstance(given, str) else given
+        except (ImportError, AttributeError) as error:
+            raise MissingCodeError(
+                f"The file needs {name}, which cannot be imported ({error}). Install or define it before loading."
+            ) from error
 
     def refused_in_skops(self, data: bytes) -> set[str]:
         """The names in a skops archive that are not allowed."""
-        _check_skops(data)
-        return set(skops.io.get_untrusted_types(data=data)) - SKOPS_VALUES - set(self.vouched)
+        return set(skops.io.get_untrusted_types(data=_checked(data))) - SKOPS_VALUES - set(self.vouched)
 
     def load_skops(self, data: bytes) -> Any:
         """The value in a skops archive, which may name classes only, because skops calls what it is given."""
-        if refused := self.refused_in_skops(data):
-            raise ValueError(f"{sorted(refused)} are not trusted")
+        data = _checked(data)
         names = skops.io.get_untrusted_types(data=data)
-        for name in names:
-            if not isinstance(pkgutil.resolve_name(name), type):
+        for name in set(names) - SKOPS_VALUES:
+            if name not in self.vouched:
+                raise ValueError(f"{name} is not trusted")
+            if not isinstance(self.resolve(name), type):
                 raise ValueError(f"{name} is not a class")
         return skops.io.loads(data, trusted=names)
 
 
-def _check_skops(data: bytes) -> None:
-    """Check the sizes in a skops archive, and that it holds none of the functions that skops trusts."""
+def _checked(data: bytes) -> bytes:
+    """A skops archive whose sizes have been checked, and which holds none of the functions that skops trusts."""
     members = unpack(data)
-    for node in skops_nodes(json.loads(members["schema.json"])):
+    schema = json.loads(members["schema.json"])
+    for node in skops_nodes(schema):
         if node["__loader__"] == "FunctionNode" or node_name(node) == "builtins.map":
             raise ValueError(f"{node_name(node)} is not a class")
         if node["__loader__"] == "SparseMatrixNode":
             unpack(members[node["file"]])
+        if node["__module__"] == "_loss":  # scikit-learn 1.7 gives its compiled losses this incomplete module name
+            node["__module__"] = pkgutil.resolve_name("sklearn._loss._loss.CyLossFunction").__module__
+    return skops_archive(schema, members)

@@ -19,6 +19,9 @@ import torch
 from dateutil import relativedelta
 from sklearn.utils import Bunch
 
+from .archive import require_room
+
+BYTES_PER_NUMBER = 40
 OFFSETS = {name: cls for name, cls in vars(pd.offsets).items() if isinstance(cls, type)}
 NUMBERS = {np.dtype(code).name: np.dtype(np.dtype(code).name).type for code in "?bhiqBHIQefd"}
 MISSING = {"NA": pd.NA, "NaT": pd.NaT}
@@ -124,19 +127,23 @@ def _split_index(index: pd.Index) -> list[Any]:
     if isinstance(index, pd.RangeIndex):
         return [index.name, "range", range(index.start, index.stop, index.step)]
     if isinstance(index, pd.DatetimeIndex):
-        return [index.name, "times", index.values, index.tz, index.freq]
+        utc = index if index.tz is None else index.tz_convert(None)
+        return [index.name, "times", utc.to_numpy(), index.tz, index.freq]
     if isinstance(index, pd.PeriodIndex):
         return [index.name, "periods", index.asi8, index.freqstr]
     if isinstance(index, pd.CategoricalIndex):
         return [index.name, "categories", index.codes, index.categories, index.ordered]
     if isinstance(index, pd.IntervalIndex):
         return [index.name, "intervals", index.left, index.right, index.closed]
-    return [
-        index.name,
-        "values",
-        index.to_numpy(None if isinstance(index.dtype, np.dtype) else object),
-        str(index.dtype),
-    ]
+    if isinstance(index.dtype, np.dtype):
+        return [index.name, "numpy", index.to_numpy()]
+    return [index.name, "extension", index.to_numpy(object), str(index.dtype)]
+
+
+def _join_extension(values: np.ndarray, name: str) -> pd.Index:
+    """Values of one of pandas' own types. pandas 2 lacks the type "str", and keeps text as objects."""
+    dtype = pd.api.types.pandas_dtype(name)
+    return pd.Index(values, dtype=object if isinstance(dtype, np.dtype) else dtype)
 
 
 INDEX_LAYOUTS: dict[str, Callable[..., pd.Index]] = {
@@ -146,7 +153,8 @@ INDEX_LAYOUTS: dict[str, Callable[..., pd.Index]] = {
     "periods": lambda ordinals, freq: pd.PeriodIndex.from_ordinals(ordinals, freq=freq),
     "categories": lambda codes, labels, ordered: pd.Index(pd.Categorical.from_codes(codes, labels, ordered)),
     "intervals": lambda left, right, closed: pd.IntervalIndex.from_arrays(left, right, closed),
-    "values": lambda values, dtype: pd.Index(values, dtype=dtype, tupleize_cols=False),
+    "numpy": lambda values: pd.Index(values, dtype=values.dtype, tupleize_cols=False),
+    "extension": _join_extension,
 }
 
 
@@ -197,6 +205,12 @@ def _bounds(value: range | slice) -> list[Any]:
     return [value.start, value.stop, value.step]
 
 
+def _join_range(start: int, stop: int, step: int) -> range:
+    numbers = range(start, stop, step)
+    require_room(BYTES_PER_NUMBER * len(numbers))  # what holds the range may make a list of it
+    return numbers
+
+
 KINDS = [
     Kind("float", (float,), lambda number: [repr(number)], float),  # only NaN and infinity, which JSON lacks
     Kind("tuple", (tuple,), list, lambda *items: items),
@@ -206,7 +220,7 @@ KINDS = [
     Kind("ordered", (OrderedDict,), _pairs, lambda *pairs: OrderedDict(pairs)),
     Kind("bunch", (Bunch,), _pairs, lambda *pairs: Bunch(**dict(pairs))),
     Kind("defaultdict", (defaultdict,), lambda d: [d.default_factory, dict(d)], lambda make, d: defaultdict(make, d)),
-    Kind("range", (range,), _bounds, range),
+    Kind("range", (range,), _bounds, _join_range),
     Kind("slice", (slice,), _bounds, slice),
     Kind("path", (pathlib.PurePath,), lambda path: [path.as_posix()], pathlib.Path, subclasses=True),
     Kind(

@@ -2,11 +2,12 @@
 
 import copyreg
 import dataclasses
+import itertools
 import json
 import math
 import pkgutil
 from dataclasses import dataclass
-from types import BuiltinFunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -43,13 +44,15 @@ class Writer:
     """Takes a value apart.
 
     JSON's own numbers, text and lists stand for themselves. Every other value is written as ``{kind: parts}``.
-    Objects go into one table, each after those that it holds, so that an object which is held twice stays one.
+    Objects are numbered and go into one table, each after those that it holds. So an object that is held twice
+    stays one object.
     """
 
     def __init__(self) -> None:
         self.members: Members = {}
         self.names: dict[str, Any] = {}
-        self.objects: list[dict[str, Any]] = []
+        self.objects: dict[str, dict[str, Any]] = {}
+        self._numbers = itertools.count()
         self._written: dict[int, tuple[Any, Any]] = {}  # it holds on to each value, so that no id is used again
 
     def write(self, model: Any) -> Members:
@@ -77,15 +80,15 @@ class Writer:
         if isinstance(value, Unbuilt):
             return self._encode_unbuilt(value)
         if isinstance(value, Saved):
-            return self._object({"tag": value.tag}, dict(value))
+            return self._object(value, {"tag": value.tag}, dict(value))
         if isinstance(value, Foreign):
             self.names[value.name] = value.name
-            return self._object({"class": value.name}, dict(value))
+            return self._object(value, {"class": value.name}, dict(value))
         if kind := kind_of(type(value)):
             return {kind.name: self.encode(list(kind.split(value)))}
         if isinstance(value, MethodType):
             return {"method": [self.encode(value.__self__), self._method_name(type(value.__self__), value.__name__)]}
-        if isinstance(value, type | BuiltinFunctionType) or (callable(value) and hasattr(value, "__name__")):
+        if isinstance(value, type | FunctionType | BuiltinFunctionType) or _is_importable(value):
             return {"tag": TAGS[value]} if value in TAGS else {"name": self._name(value)}
         return self._encode_object(value)
 
@@ -99,18 +102,23 @@ class Writer:
     def _encode_object(self, value: Any) -> Any:
         cls = type(value)
         if cls in TAGS:
-            return self._object({"tag": TAGS[cls]}, _own_state(value))
+            return self._object(value, {"tag": TAGS[cls]}, _own_state(value))
         if cls.__module__.startswith("skts."):
             raise TypeError(f"{name_of(cls)} has no tag in skts.io.upgrades")
         if _is_named_tuple(value):
-            return self._object({"class": self._name(cls)}, value._asdict())
+            return self._object(value, {"class": self._name(cls)}, value._asdict())
         if _is_plain(value):
-            return self._object({"class": self._name(cls)}, value.__getstate__())
-        return {"skops": self._member("skops", skops.io.dumps(value))}
+            return self._object(value, {"class": self._name(cls)}, value.__getstate__())
+        data = skops.io.dumps(value)
+        if any(name.startswith("skts.") for name in skops.io.get_untrusted_types(data=data)):
+            raise TypeError(f"an skts object is inside a {cls.__name__}, where a list or a dict would do")
+        return {"skops": self._member("skops", data)}
 
-    def _object(self, identity: dict[str, str], state: Any) -> dict[str, int]:
-        self.objects.append(identity | {"state": self.encode(state)})
-        return {"object": len(self.objects) - 1}
+    def _object(self, value: Any, identity: dict[str, str], state: Any) -> dict[str, str]:
+        number = str(next(self._numbers))
+        self._written[id(value)] = (value, {"object": number})  # now, as its state may refer back to it
+        self.objects[number] = identity | {"state": self.encode(state)}
+        return {"object": number}
 
     def _member(self, suffix: str, data: bytes) -> str:
         name = f"{len(self.members)}.{suffix}"
@@ -119,7 +127,7 @@ class Writer:
 
     def _name(self, named: Any) -> str:
         name = name_of(named)
-        if "<" in name or pkgutil.resolve_name(name) is not named:
+        if not _is_importable(named):
             raise TypeError(f"{name} cannot be imported")
         self.names[name] = named
         return name
@@ -137,6 +145,14 @@ def _own_state(value: Any) -> Any:
     if dataclasses.is_dataclass(value) and not isinstance(value, BaseEstimator):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return value.__getstate__()
+
+
+def _is_importable(value: Any) -> bool:
+    """Whether a value is a class or function that its name leads to, which that of a lambda does not."""
+    try:
+        return callable(value) and pkgutil.resolve_name(name_of(value)) is value
+    except (ImportError, AttributeError, ValueError):
+        return False
 
 
 def _is_named_tuple(value: Any) -> bool:
