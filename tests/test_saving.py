@@ -2,6 +2,7 @@ import datetime
 import os
 import pickle
 import re
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -222,6 +223,13 @@ def test_a_model_loaded_in_inference_mode_forecasts_and_trains_on(tmp_path):
         copy = load(tmp_path / "model")
         assert_array_equal(copy.predict(waves()), pipe.predict(waves()))
     assert len(copy.set_params(m__warm_start=True).fit(waves())["m"].history_) > len(pipe["m"].history_)
+
+
+def test_a_plain_pipeline_does_not_wait_for_skops_to_be_imported(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "skops.io", None)
+    monkeypatch.setattr("skts.io.trust._skops_trusts", None)
+    save(pipeline().fit(waves()), tmp_path / "model")
+    assert load(tmp_path / "model")["m"].horizon_ == 6
 
 
 def test_only_estimators_are_saved(tmp_path):

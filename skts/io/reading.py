@@ -119,7 +119,7 @@ class Reader:
 
 def _check_complete(cls: Any, state: dict[str, Any]) -> None:
     """Refuse a state that lacks a parameter, which would otherwise take today's default in silence."""
-    is_record = dataclasses.is_dataclass(cls) and not issubclass(cls, BaseEstimator)
+    is_record = not issubclass(cls, BaseEstimator) and dataclasses.is_dataclass(cls)
     names = {field.name for field in dataclasses.fields(cls)} if is_record else set(inspect.signature(cls).parameters)
     if missing := names - set(state):
         raise ValueError(f"{TAGS[cls]} lacks {sorted(missing)}")

@@ -1,5 +1,6 @@
 """Which classes and functions from outside skts a file may name."""
 
+import importlib
 import json
 import pickle
 import pkgutil
@@ -8,7 +9,6 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-import skops.io
 import torch
 from sklearn import metrics, model_selection
 
@@ -18,13 +18,15 @@ from .values import OFFSETS
 Node = dict[str, Any]  # of a skops schema
 
 SKOPS_PROTOCOL = 2
-SCIKIT_LEARN_HELPERS = (
+SCIKIT_LEARN = (
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.metrics._scorer._MultimetricScorer",
     "sklearn.metrics._scorer._PassthroughScorer",
     "sklearn.metrics._scorer._Scorer",
     "sklearn.metrics._scorer.negative_likelihood_ratio",
     "sklearn.metrics._scorer.positive_likelihood_ratio",
+    "sklearn.model_selection._search.GridSearchCV",
+    "sklearn.pipeline.Pipeline",
     "sklearn.utils._metadata_requests.MetadataRequest",
     "sklearn.utils._metadata_requests.MethodMetadataRequest",
 )
@@ -51,10 +53,10 @@ class MissingCodeError(ImportError):
 
 
 def name_of(named: Any) -> str:
-    """The full name of a class or function."""
+    """The full name of a class or function. A ufunc may not know its module, which is then searched for."""
     if hasattr(named, "__qualname__") and getattr(named, "__module__", None):
         return f"{named.__module__}.{named.__qualname__}"
-    return f"{pickle.whichmodule(named, named.__name__)}.{named.__name__}"  # as for SciPy's ufuncs
+    return f"{pickle.whichmodule(named, named.__name__)}.{named.__name__}"  # type: ignore[attr-defined]
 
 
 def _names_in(module: ModuleType, names: str) -> set[str]:
@@ -66,7 +68,7 @@ def trusted_names() -> frozenset[str]:
     """What a file may name besides that which skops trusts."""
     listed = [(model_selection, SPLITTERS), (metrics, METRICS), (torch.nn, LOSSES)]
     listed += [(torch.optim, OPTIMIZERS), (torch.optim.lr_scheduler, SCHEDULES)]
-    return frozenset(SCIKIT_LEARN_HELPERS).union(*(_names_in(module, names) for module, names in listed))
+    return frozenset(SCIKIT_LEARN).union(*(_names_in(module, names) for module, names in listed))
 
 
 # The values that skops may build. Only format 1 leaves them to it.
@@ -77,6 +79,16 @@ SKOPS_VALUES = {name_of(cls) for cls in OFFSETS.values()} | {
     "numpy.dtype",
     "torch.device",
 }
+
+
+def skops_io() -> ModuleType:
+    """skops, which is imported only when a file needs it, because it imports all of scikit-learn."""
+    return importlib.import_module("skops.io")
+
+
+def untrusted_by_skops(data: bytes) -> list[str]:
+    """The names in a skops archive that skops does not trust by itself."""
+    return skops_io().get_untrusted_types(data=data)
 
 
 def skops_archive(node: Node, members: Members) -> bytes:
@@ -108,9 +120,7 @@ def _skops_trusts(name: str) -> bool:
         {"__loader__": f"{kind}Node", "__module__": module, "__class__": last}
         for kind in ("Object", "Function", "Type")
     )
-    return name != "builtins.map" and any(
-        not skops.io.get_untrusted_types(data=skops_archive(node, {})) for node in nodes
-    )
+    return name != "builtins.map" and any(not untrusted_by_skops(skops_archive(node, {})) for node in nodes)
 
 
 class Trust:
@@ -139,18 +149,18 @@ class Trust:
 
     def refused_in_skops(self, data: bytes) -> set[str]:
         """The names in a skops archive that are not allowed."""
-        return set(skops.io.get_untrusted_types(data=_checked(data))) - SKOPS_VALUES - set(self.vouched)
+        return set(untrusted_by_skops(_checked(data))) - SKOPS_VALUES - set(self.vouched)
 
     def load_skops(self, data: bytes) -> Any:
         """The value in a skops archive, which may name classes only, because skops calls what it is given."""
         data = _checked(data)
-        names = skops.io.get_untrusted_types(data=data)
+        names = untrusted_by_skops(data)
         for name in set(names) - SKOPS_VALUES:
             if name not in self.vouched:
                 raise ValueError(f"{name} is not trusted")
             if not isinstance(self.resolve(name), type):
                 raise ValueError(f"{name} is not a class")
-        return skops.io.loads(data, trusted=names)
+        return skops_io().loads(data, trusted=names)
 
 
 def _checked(data: bytes) -> bytes:

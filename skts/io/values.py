@@ -104,7 +104,7 @@ def _in_zone(times: Any, zone: dt.tzinfo | None) -> Any:
 
 
 def _split_offset(offset: Any) -> list[Any]:
-    if OFFSETS.get(type(offset).__name__) is not type(offset):
+    if type(offset) not in OFFSETS.values():
         raise TypeError(f"{type(offset).__name__} is not one of pandas' own offsets")
     options = dict(offset.kwds)
     if (calendar := options.pop("calendar", None)) is not None:

@@ -11,11 +11,10 @@ from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
-import skops.io
 from sklearn.base import BaseEstimator
 
 from .archive import Members, array_to_bytes
-from .trust import name_of
+from .trust import name_of, skops_io, untrusted_by_skops
 from .upgrades import TAGS
 from .upgrades.state import Saved
 from .values import kind_of
@@ -84,7 +83,8 @@ class Writer:
         if isinstance(value, Foreign):
             self.names[value.name] = value.name
             return self._object(value, {"class": value.name}, dict(value))
-        if kind := kind_of(type(value)):
+        cls: type = type(value)
+        if kind := kind_of(cls):
             return {kind.name: self.encode(list(kind.split(value)))}
         if isinstance(value, MethodType):
             return {"method": [self.encode(value.__self__), self._method_name(type(value.__self__), value.__name__)]}
@@ -109,8 +109,8 @@ class Writer:
             return self._object(value, {"class": self._name(cls)}, value._asdict())
         if _is_plain(value):
             return self._object(value, {"class": self._name(cls)}, value.__getstate__())
-        data = skops.io.dumps(value)
-        if any(name.startswith("skts.") for name in skops.io.get_untrusted_types(data=data)):
+        data = skops_io().dumps(value)
+        if any(name.startswith("skts.") for name in untrusted_by_skops(data)):
             raise TypeError(f"an skts object is inside a {cls.__name__}, where a list or a dict would do")
         return {"skops": self._member("skops", data)}
 
