@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import skops.io
+from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import mean_absolute_error
 from sklearn.preprocessing import FunctionTransformer
 
@@ -258,3 +259,16 @@ def test_concurrent_saves_all_succeed_and_the_file_is_always_whole(path):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(save_and_load, range(1, 81))) <= set(range(1, 81))
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_module_name_that_scikit_learn_1_7_gives_its_losses_is_not_damage(path):
+    X, y = np.eye(4), np.arange(4.0)
+    model = PoissonRegressor().fit(X, y)
+    save(model, path)
+    members = unpack(path.read_bytes())
+    [name] = [name for name in members if name.endswith(".skops")]
+    inner = unpack(members[name])
+    inner["schema.json"] = inner["schema.json"].replace(b'"sklearn._loss._loss"', b'"_loss"')
+    assert b'"_loss"' in inner["schema.json"]
+    path.write_bytes(pack(members | {name: pack(inner)}))
+    assert load(path).score(X, y) == model.score(X, y)
