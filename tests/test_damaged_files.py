@@ -211,6 +211,13 @@ def test_sizes_are_checked_against_the_memory_limit(path, whole, monkeypatch):
         assert_refused(path, data, "Opening this file needs", TooLargeError)
 
 
+def test_a_network_that_claims_a_huge_size_is_not_built(path, whole):
+    def enlarge(document):
+        state_of(document, "DLinearRegressor")["blueprint_"]["dict"]["layout"]["dict"].update(pred_len=10**12)
+
+    assert_refused(path, edited(whole, enlarge), "over the limit", TooLargeError)
+
+
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     save(Windowizer(5), path)
     with pytest.raises(ValueError, match="cannot be saved"):

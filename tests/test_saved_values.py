@@ -90,10 +90,10 @@ COLUMNS = {
 def test_frames_and_series(index, path):
     frame = pd.DataFrame(COLUMNS).astype({"objects": object}).rename_axis(columns="kind")
     frame = frame if index is None else frame.set_index(index)
-    copy, column, empty = saved_and_loaded([frame, frame.iloc[:, 0], frame[:0]], path)
+    copy, column, empty = saved_and_loaded([frame, frame.iloc[:, 0], frame.iloc[:0]], path)
     pd.testing.assert_frame_equal(copy, frame, check_exact=True)
     pd.testing.assert_series_equal(column, frame.iloc[:, 0], check_exact=True)
-    pd.testing.assert_frame_equal(empty, frame[:0])
+    pd.testing.assert_frame_equal(empty, frame.iloc[:0])
 
 
 ATOMS = [

@@ -99,8 +99,8 @@ def _join_zone(zone: dt.timedelta | str) -> dt.tzinfo:
 
 
 def _in_zone(times: Any, zone: dt.tzinfo | None) -> Any:
-    """Times that were stored in UTC, in their own zone."""
-    return times if zone is None else times.tz_localize("UTC").tz_convert(zone)
+    """Times that were stored in UTC, in their own zone. Given a name, pandas uses its preferred zone library."""
+    return times if zone is None else times.tz_localize("UTC").tz_convert(getattr(zone, "key", zone))
 
 
 def _split_offset(offset: Any) -> list[Any]:
