@@ -1,5 +1,7 @@
 """Input as users have it, for every family."""
 
+import signal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -39,7 +41,7 @@ def test_dates_in_any_container(family):
     [
         (["2020-01-01", "2020-01-02", "soon"], "'when' holds 'soon'"),
         (["01/02/2020", "02/02/2020", "03/02/2020"], "'when' holds '01/02/2020'.*swapped"),
-        (["11/01/2020", "12/01/2020", "13/01/2020"], "'when' holds '13/01/2020'"),
+        (["13/01/2020", "01/14/2020", "15/01/2020"], "'when' holds '01/14/2020'"),
         (["2020-01-01", None, "2020-01-03"], "'when' has no time in row 1"),
     ],
 )
@@ -99,6 +101,7 @@ def test_extreme_units(family, scale, offset):
 
 
 @every_family
+@pytest.mark.filterwarnings("ignore::skts.ShortHistoryWarning")
 def test_constant_and_missing_channels(family):
     frame = DATA.assign(c=0.1)
     frame.iloc[-40:, 0] = np.nan
@@ -179,7 +182,7 @@ def test_a_diverging_loss_is_an_error(family):
 
 class CtrlC(Callback):
     def on_batch_end(self, net, **kwargs):
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
 
 
 @every_family

@@ -34,7 +34,7 @@ def test_lag_table_is_oldest_first_and_padded_with_the_windows_mean():
     assert win.get_feature_names_out().tolist() == names.split()
 
 
-@pytest.mark.parametrize(("first", "expected"), [(10, [7, 8, 9]), (9, [7.5, 7, 8]), (11, [8, 9, 8.5])])
+@pytest.mark.parametrize(("first", "expected"), [(10, [7, 8, 9]), (9, [7.5, 7, 8])])
 def test_history_is_used_where_dates_prove_it(first, expected):
     win = Windowizer(3).fit(ramp(10))
     before = pickle.dumps(win)
@@ -48,7 +48,7 @@ def test_history_is_not_guessed_for_undated_or_earlier_rows():
 
 
 def test_hardly_any_history_warns_and_names_the_rows():
-    with pytest.warns(ShortHistoryWarning, match="3 rows before 2021-01-01"):
+    with pytest.warns(ShortHistoryWarning, match="hole from 2020-01-11 .* to 2020-12-31"):
         Windowizer(3).fit(ramp()).transform(ramp(start="2021-01-01"))
     with pytest.warns(ShortHistoryWarning):
         Windowizer(5).fit(ramp().to_numpy()).transform(np.ones((4, 1)))

@@ -36,6 +36,11 @@ def describe_times(times: pd.Index) -> str:
     return "step numbers"
 
 
+def zone_name(times: pd.DatetimeIndex) -> str | None:
+    """The name of the times' zone, whichever library provides it."""
+    return None if times.tz is None else pa.timestamp("us", times.tz).tz
+
+
 @dataclass
 class Frequency:
     """Maps times to ``(step, phase)`` and back.
@@ -74,7 +79,7 @@ class Frequency:
         if isinstance(times, pd.PeriodIndex):
             frequency.period, times = times.freqstr, times[:1].to_timestamp()
         frequency.unit = "ns" if times.unit == "ns" else "us"
-        frequency.zone = None if times.tz is None else pa.timestamp(frequency.unit, times.tz).tz
+        frequency.zone = zone_name(times)
         if isinstance(offset, offsets.Day | offsets.Week):
             frequency.kind, frequency.stride = (
                 "wall",
@@ -106,6 +111,11 @@ class Frequency:
     def day(self) -> int:
         """Ticks in a day."""
         return 86400 * PER_SECOND[self.unit]
+
+    @property
+    def name(self) -> Any:
+        """The frequency as messages show it."""
+        return self.freq or self.offset
 
     @cached_property
     def seconds(self) -> float:

@@ -1,7 +1,7 @@
 """Finding the ids, times and values in what a user passes."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -10,7 +10,9 @@ import pandas as pd
 from pandas.api import types
 from sklearn.utils import check_array
 
-from .stamps import holds_times, read_times
+from .ids import number_series
+from .spelling import Spelling
+from .stamps import holds_times, holds_times_or_text_dates, read_spelled_times
 
 BLOCK = 1 << 21
 
@@ -34,16 +36,30 @@ def flatten_quantiles(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis([f"{target}_q{level:g}" for target, level in frame.columns], axis=1)
 
 
-def in_library_of(frame: pd.DataFrame, original: Any) -> Any:
-    """``frame`` in the library of ``original``; for those without an index, a named index becomes columns."""
-    native = nw.from_native(original, eager_only=True, allow_series=True, pass_through=True)
-    if not isinstance(native, nw.DataFrame | nw.Series) or native.implementation.is_pandas():
-        return frame
-    frame = flatten_quantiles(frame).reset_index(drop=frame.index.names == [None]).rename(columns=str)
-    out = nw.from_arrow(frame, backend=native.implementation)
+def library_of(X: Any) -> tuple[str, list[str]]:
+    """The name of the library that ``X`` belongs to, and which of its columns hold dates without a time of day."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return "pandas", []
+    native = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    if not isinstance(native, nw.DataFrame | nw.Series):
+        return "numpy", []
     schema = native.schema if isinstance(native, nw.DataFrame) else {}
-    dates = [name for name in out.columns[:2] if schema.get(name) == nw.Date]  # the id and the time come first
-    return out.with_columns(nw.col(name).cast(nw.Date) for name in dates).to_native() if dates else out.to_native()
+    return native.implementation.value, [name for name, dtype in schema.items() if dtype == nw.Date]
+
+
+def to_library(frame: pd.DataFrame, library: str, dates: list[str]) -> Any:
+    """``frame`` in a library. For one that has no index, a named index becomes columns, cast if they are ``dates``."""
+    if library in ("pandas", "numpy"):
+        return frame
+    dates = [name for name in frame.index.names if name in dates]
+    frame = flatten_quantiles(frame).reset_index(drop=frame.index.names == [None]).rename(columns=str)
+    out = nw.from_arrow(frame, backend=nw.Implementation.from_string(library))
+    return (out.with_columns(nw.col(dates).cast(nw.Date)) if dates else out).to_native()
+
+
+def in_library_of(frame: pd.DataFrame, original: Any) -> Any:
+    """``frame`` in the library of ``original``."""
+    return to_library(frame, *library_of(original))
 
 
 def is_dated(X: Any) -> bool:
@@ -51,7 +67,7 @@ def is_dated(X: Any) -> bool:
     if not isinstance(X, pd.DataFrame):
         return False
     levels = X.index.levels if isinstance(X.index, pd.MultiIndex) else [X.index]
-    return any(map(holds_times, levels)) or bool(_time_columns(X))
+    return any(map(holds_times_or_text_dates, levels)) or bool(_time_columns(X))
 
 
 def require_finite(values: np.ndarray, names: Any) -> None:
@@ -138,8 +154,14 @@ class Table:
     series: np.ndarray
     ids: np.ndarray | None = None
     times: Any = None  # a pandas index, or None if undated
-    id_name: Hashable = None
+    id_names: list[Hashable] = field(default_factory=list)
     time_name: Hashable = None
+    spelling: Spelling | None = None  # how the times were read, if they were text
+
+    @property
+    def id_name(self) -> Hashable:
+        """The name of the first id column."""
+        return self.id_names[0] if self.id_names else None
 
     def __len__(self) -> int:
         return len(self.series)
@@ -150,8 +172,10 @@ class Table:
         return 1 if self.ids is None else len(self.ids)
 
     def column(self, name: Any) -> pd.Series:
-        """One column."""
-        return pd.Series(self.data[:, name]) if isinstance(self.data, np.ndarray) else self.data[name]
+        """One column, or one level of the index."""
+        if isinstance(self.data, np.ndarray):
+            return pd.Series(self.data[:, name])
+        return self.data[name] if name in self.data.columns else pd.Series(self.data.index.get_level_values(name))
 
     def numbers(self, columns: list[Any]) -> np.ndarray:
         """Some columns as finite floats or NaN."""
@@ -167,47 +191,80 @@ class Table:
         return when if self.ids is None else f"{when} of series {self.ids[self.series[row]]!r}"
 
 
-def read_table(X: Any, time_col: Hashable = None, id_col: Hashable = None) -> Table:
-    """Split ``X``, the result of :func:`as_pandas`, into ids, times and the rest."""
+def as_list(names: Any) -> list[Any]:
+    """None, one column label or several, as a list."""
+    return [] if names is None else [names] if isinstance(names, str | int | np.integer) else list(names)
+
+
+def _check_frame(frame: pd.DataFrame) -> None:
+    if not len(frame):
+        raise ValueError("X has no rows. Check the filter or date range that produced it.")
+    if isinstance(frame.columns, pd.MultiIndex):
+        raise ValueError("X has several levels of column names. Join them into one, or stack a level into an id.")
+    if not frame.columns.is_unique:
+        raise ValueError(f"Column {frame.columns[frame.columns.duplicated()][0]!r} appears twice. Rename or drop one.")
+
+
+def _find_times(frame: pd.DataFrame, time_col: Hashable, id_cols: list[Any]) -> tuple[Any, int | None]:
+    """The column or index level that dates the rows, or None, and the number of that level."""
+    index = frame.index
+    if time_col is not None:
+        times = find_column(frame, time_col, "time_col")
+        return times, None if isinstance(times, pd.Series) else index.names.index(time_col)
+    levels = index.levels if isinstance(index, pd.MultiIndex) else [index]
+    free = [i for i, name in enumerate(index.names) if name not in id_cols]
+    if typed := [i for i in free if holds_times(levels[i])]:
+        return _level(index, typed[-1]) if len(levels) > 1 else index, typed[-1]
+    if columns := [name for name in _time_columns(frame) if name not in id_cols]:
+        if len(columns) > 1:
+            raise ValueError(f"Columns {columns} all hold times. Name one as time_col and drop the others.")
+        return frame[columns[0]], None
+    if len(levels) == 1:
+        return (index, 0) if free and holds_times_or_text_dates(index) else (None, None)
+    dated = [i for i in free if holds_times_or_text_dates(levels[i])] or free
+    return (_level(index, dated[-1]), dated[-1]) if dated else (None, None)
+
+
+def _level(index: pd.MultiIndex, number: int) -> pd.Index:
+    """A level by its number, even where levels have numbers for names."""
+    return index.set_names([None] * index.nlevels).get_level_values(number).rename(index.names[number])
+
+
+def _find_ids(frame: pd.DataFrame, id_cols: list[Any], time_level: int | None) -> list[Any]:
+    """The columns or index levels that tell the series apart."""
+    if id_cols or not isinstance(frame.index, pd.MultiIndex):
+        return [find_column(frame, name, "id_col") for name in id_cols]
+    levels = [_level(frame.index, i) for i in range(frame.index.nlevels) if i != time_level]
+    if time_level is None and levels[-1].name is None:
+        levels.pop()  # the row numbers that pandas.concat leaves behind its keys
+    return [level for level in levels if not holds_times(level)] or levels[:1]
+
+
+def read_table(X: Any, time_col: Hashable = None, id_col: Any = None, spelling: Spelling | None = None) -> Table:
+    """Split ``X``, the result of :func:`as_pandas`, into ids, times and the rest.
+
+    Times that are text are read by ``spelling`` if it suits them.
+    """
+    id_cols = as_list(id_col)
     if not isinstance(X, pd.DataFrame):
-        if time_col is None and id_col is None:
+        if time_col is None and not id_cols:
             X = check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name="X")
             return Table(X, list(range(X.shape[1])), np.zeros(len(X), np.int32))
         X = pd.DataFrame(X).infer_objects()
-    if not len(X):
-        raise ValueError("X has no rows. Check the filter or date range that produced it.")
-    if isinstance(X.columns, pd.MultiIndex):
-        raise ValueError("X has several levels of column names. Join them into one, or stack a level into an id.")
-    if not X.columns.is_unique:
-        raise ValueError(f"Column {X.columns[X.columns.duplicated()][0]!r} appears twice. Rename or drop one.")
-    ids = None if id_col is None else find_column(X, id_col, "id_col")
-    times = None if time_col is None else find_column(X, time_col, "time_col")
-    if isinstance(X.index, pd.MultiIndex) and (ids is None or times is None):
-        levels = [X.index.get_level_values(i) for i in range(X.index.nlevels)]
-        if len(levels) != 2:
-            raise ValueError(f"The index has {len(levels)} levels. Use (id, time), or pass id_col and time_col.")
-        if holds_times(levels[0]) or any(
-            name is not None and name == level.name for name, level in zip((time_col, id_col), levels)
-        ):
-            levels.reverse()
-        ids, times = levels[0] if ids is None else ids, levels[1] if times is None else times
-    elif times is None and holds_times(X.index):
-        times = X.index
-    elif times is None and (dated := [name for name in _time_columns(X) if name != id_col]):
-        if len(dated) > 1:
-            raise ValueError(f"Columns {dated} all hold times. Name one as time_col and drop the others.")
-        times = X[dated[0]]
-    taken = [part.name for part in (ids, times) if isinstance(part, pd.Series)]
+    _check_frame(X)
+    times, time_level = _find_times(X, time_col, id_cols)
+    ids = _find_ids(X, id_cols, time_level)
+    taken = [part.name for part in (*ids, times) if isinstance(part, pd.Series)]
     table = Table(X, [name for name in X.columns.tolist() if name not in taken], np.zeros(len(X), np.int32))
     if times is not None:
-        label = "The index" if times.name is None else f"Column {times.name!r}"
-        table.times, table.time_name = read_times(times, label), times.name
-    if ids is not None:
-        codes, labels = pd.factorize(ids)
-        if codes.min() < 0:
-            raise ValueError(f"Column {ids.name!r} has no id in row {codes.argmin()}. Drop such rows or fill it.")
-        if isinstance(labels[0], tuple):
-            raise ValueError(f"Column {ids.name!r} holds tuples. Join their parts into one string.")
-        rank, table.ids = pd.factorize(np.array(labels.tolist(), dtype=object), sort=True)
-        table.series, table.id_name = rank.astype(np.int32)[codes], ids.name
+        table.time_name = times.name
+        table.times, table.spelling = read_spelled_times(times, describe_column(times.name), spelling)
+    if ids:
+        table.id_names = [part.name for part in ids]
+        table.series, table.ids = number_series(ids)
     return table
+
+
+def describe_column(name: Hashable) -> str:
+    """How a message begins that is about the times, or about an index without a name."""
+    return "The index" if name is None else f"Column {name!r}"

@@ -1,15 +1,21 @@
 """Lazy windows: the series once, and a position for each row."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from .._sklearn import numpy_namespace
 from ..limits import require_memory
-from .panel import Panel, cut, extremes
+from .ids import id_columns
+from .labels import Labels
+from .panel import Panel, cut, extremes, last_observed, ranges
 from .schema import Schema, one_hot
 from .statistics import BLOCK, Scaling
+
+if TYPE_CHECKING:
+    from .targets import Targets
 
 
 @dataclass(eq=False, repr=False)
@@ -29,6 +35,9 @@ class Windows:
     scaling: Scaling | None = None  # set by SeriesScaler
     normalization: str | None = None  # set by WindowNormalizer
     whole: np.ndarray | None = None  # if these are some of the rows, the positions of all
+    labels: Labels = field(default_factory=Labels)
+    targets: "Targets | None" = None  # what the Windowizer found y to be, in fit only
+    measured: tuple[np.ndarray, Scaling] | None = None  # the values that fit has measured, and their statistics
 
     dtype = np.dtype(np.float64)
     ndim = 2
@@ -61,11 +70,92 @@ class Windows:
         """The windows before other positions of the same panel."""
         return replace(self, series=series, position=position, whole=None)
 
+    def times(self, series: np.ndarray, position: np.ndarray) -> pd.Index:
+        """The times of positions, as the user gives times; the row numbers within each series if there are none."""
+        step, frequency = self.panel.steps(series, position), self.schema.frequency
+        if frequency is None:
+            return pd.Index(step, name=None if self.panel.ids is None else "step")
+        return frequency.stamps(step, self.panel.phase[series], self.labels.no_times()).rename(self.labels.time_name)
+
+    def index(self, series: np.ndarray, position: np.ndarray) -> pd.Index:
+        """The times of positions, behind a level for each id column."""
+        times = self.times(series, position)
+        if self.panel.ids is None:
+            return times
+        ids = [pd.factorize(column, sort=True) for column in id_columns(self.panel.ids)]
+        codes, levels = zip(*[(codes[series], level) for codes, level in ids], pd.factorize(times, sort=True))
+        return pd.MultiIndex(levels, codes, names=[*self.labels.id_names, times.name], verify_integrity=False)
+
+    def channel_scaling(self) -> Scaling:
+        """What a model should standardise the channels by: a SeriesScaler's statistics, or else the panel's."""
+        if self.scaling is not None:
+            return self.scaling
+        if self.measured is not None and self.measured[0] is self.panel.values:
+            return self.measured[1]
+        return Scaling.standard(self.panel.values, self.panel.bounds, self.panel.ids)
+
+    def static_values(self) -> np.ndarray:
+        """The static known columns ``(series, columns)``."""
+        panel = self.panel
+        static = panel.known[:, self.schema.static_places]
+        return last_observed(static, panel.bounds, np.arange(panel.n_series), panel.bounds[1:])[0]
+
+    def _excerpts(self, series: np.ndarray, first: np.ndarray, length: int | np.ndarray) -> Panel:
+        """Stretches of the panel, in which static columns go on after the end of their series."""
+        panel = self.panel.excerpts(series, first, length)
+        if self.schema.static:
+            beyond = (panel.stops - self.panel.stops[series]).clip(0, length)
+            position = ranges(panel.bounds[1:] - beyond, beyond)
+            panel.known[position[:, None], self.schema.static_places] = self.static_values()[series.repeat(beyond)]
+        return panel
+
     def isolated(self, ahead: int) -> "Windows":
         """These windows, each copied with the next ``ahead`` steps into a series of its own."""
-        panel = self.panel.excerpts(self.series, self.position - self.seq_len, self.seq_len + ahead)
+        panel = self._excerpts(self.series, self.position - self.seq_len, self.seq_len + ahead)
         position = panel.bounds[:-1] + self.seq_len
         return replace(self, panel=panel, series=np.arange(len(self)), position=position, whole=None)
+
+    def _blind(self) -> tuple[np.ndarray, np.ndarray]:
+        """The windows, in time order, with a channel that was observed before them but not in them.
+
+        The second result has the last values of such channels, and NaN for the others.
+        """
+        panel, previous = self.panel, self.position - 1
+        suspect = (previous < panel.bounds[self.series]) | (previous >= panel.bounds[self.series + 1])
+        if len(panel.values) < 4 * len(self):
+            suspect[~suspect] = np.isnan(panel.values).any(1)[previous[~suspect]]
+        else:
+            suspect[~suspect] = np.isnan(panel.values[previous[~suspect]]).any(1)
+        rows = np.flatnonzero(suspect)
+        if not len(rows):
+            return rows, panel.values[:0]
+        rows = rows[np.lexsort((self.position[rows], self.series[rows]))]
+        levels, at = panel.last_observed(self.series[rows], self.position[rows])
+        levels[at >= self.position[rows, None] - self.seq_len] = np.nan
+        blind = ~np.isnan(levels).all(1)
+        return rows[blind], levels[blind]
+
+    def with_last_level(self, ahead: int = 1) -> "Windows":
+        """These windows, but a channel with nothing observed in a window holds its last observed value throughout.
+
+        Such windows move to further series at the end of the panel, with ``ahead`` steps of what is known beyond them.
+        """
+        rows, levels = self._blind()
+        if not len(rows):
+            return self
+        series, position = self.series[rows], self.position[rows]
+        # Overlapping windows that carry the same levels share one stretch, so that a long outage is copied once.
+        changed = ((levels[1:] != levels[:-1]) & ~(np.isnan(levels[1:]) & np.isnan(levels[:-1]))).any(1)
+        opens = np.append(True, changed | (np.diff(series) != 0) | (np.diff(position) > self.seq_len))
+        first = position[opens] - self.seq_len
+        lengths = position[np.append(opens[1:], True)] - first
+        stretches = self._excerpts(series[opens], first, lengths + ahead)
+        past = ranges(stretches.bounds[:-1], lengths)
+        stretches.values[past] = np.fmax(stretches.values[past], levels[opens].repeat(lengths, 0))  # one of two is NaN
+        panel, moved = self.panel.join(stretches), self.panel.n_series + opens.cumsum() - 1
+        new_series, new_position = self.series.copy(), self.position.copy()
+        new_series[rows], new_position[rows] = moved, panel.positions(moved, self.panel.steps(series, position))
+        return replace(self, panel=panel, series=new_series, position=new_position, whole=None)
 
     def without_other_rows(self) -> "Windows":
         """These windows on a panel without the rows that indexing left out, which a model must not learn from."""
@@ -104,23 +194,39 @@ class Windows:
             f"A lag table of {self.shape[0]:,} rows and {self.shape[1]:,} columns",
             "Lower seq_len, pass fewer rows, or end the pipeline with an skts model, which needs no table.",
         )
+        return self.with_last_level()._lag_table(dtype or self.dtype)
+
+    def _lag_table(self, dtype: Any) -> np.ndarray:
         panel, channels = self.panel, self.panel.values.shape[1]
         means = self.means.of(panel.ids, panel.n_series)[0]
-        table = np.empty(self.shape, dtype or self.dtype)
+        static = self.static_values() if self.schema.static else None
+        table = np.empty(self.shape, dtype)
         size = max(1, BLOCK // self.shape[1])
         for rows in (slice(start, start + size) for start in range(0, len(self), size)):
             series, position = self.series[rows], self.position[rows]
             lags = cut(panel.values, panel.bounds, series, position - self.seq_len, self.seq_len)
-            if (missing := np.isnan(lags)).any():
-                count = self.seq_len - missing.sum(1)
-                mean = np.where(count > 0, np.nansum(lags, 1) / count.clip(min=1), means[series, :channels])
-                lags = np.where(missing, mean[:, None], lags)
             known = cut(panel.known, panel.bounds, series, position, 1)[:, 0]
-            numbers, codes = np.split(known, [len(self.schema.known)], 1)
-            parts = [lags.reshape(len(lags), -1), np.where(np.isnan(numbers), means[series, channels:], numbers)]
-            parts += [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
-            table[rows] = np.hstack(parts)
+            if static is not None:
+                beyond = np.flatnonzero(position >= panel.bounds[series + 1])
+                known[beyond[:, None], self.schema.static_places] = static[series[beyond]]
+            features = self._known_features(known, means[series, channels:])
+            table[rows] = np.hstack([_padded(lags, means[series, :channels]).reshape(len(lags), -1), *features])
         return table
+
+    def _known_features(self, known: np.ndarray, means: np.ndarray) -> list[np.ndarray]:
+        """The numeric known columns, with ``means`` for NaN, and an indicator for each label of the others."""
+        numbers, codes = np.split(known, [len(self.schema.known)], 1)
+        indicators = [one_hot(code, len(labels)) for code, (_, labels) in zip(codes.T, self.schema.known_categorical)]
+        return [np.where(np.isnan(numbers), means, numbers), *indicators]
+
+
+def _padded(lags: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """Windows in which NaN is replaced by the window's mean, or by ``otherwise`` if the window has none."""
+    if not (missing := np.isnan(lags)).any():
+        return lags
+    count = lags.shape[1] - missing.sum(1)
+    mean = np.where(count > 0, np.nansum(lags, 1) / count.clip(min=1), otherwise)
+    return np.where(missing, mean[:, None], lags)
 
 
 def sample_windows(samples: np.ndarray | list[np.ndarray], steps: int) -> Windows:
