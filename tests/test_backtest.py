@@ -61,13 +61,18 @@ def test_metrics_match_the_frame(monkeypatch):
                 "rmse": (error**2).mean() ** 0.5,
                 "smape": (200 * error / (d.actual.abs() + d.forecast.abs())).mean(),
                 "mase": (error / d.naive).mean(),
+                "wape": error.sum() / d.actual.abs().sum(),
+                "bias": (d.forecast - d.actual).sum() / d.actual.abs().sum(),
                 "coverage": d.actual.between(d["q0.1"], d["q0.9"]).mean(),
                 "pinball": np.mean([mean_pinball_loss(d.actual, d[f"q{q}"], alpha=q) for q in (0.1, 0.9)]),
+                "sql": np.mean(
+                    [mean_pinball_loss(d.actual / d.naive, d[f"q{q}"] / d.naive, alpha=q) for q in (0.1, 0.9)]
+                ),
             }
         )
 
     pd.testing.assert_series_equal(outcome.metrics(), expected(rows))
-    for by in ("step", "target", "id"):
+    for by in ("step", "target", "id", "origin"):
         assert_allclose(outcome.metrics(by), rows.groupby(by).apply(expected))
     assert_allclose(outcome.metrics(standardize=True)["mse"], (((rows.actual - rows.forecast) / rows.sd) ** 2).mean())
 

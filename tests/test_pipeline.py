@@ -78,6 +78,7 @@ def fitted_panel(request):
 
 
 @given(day=st.integers(0, 149), value=st.sampled_from([np.nan, -1e4, 3.0]))
+@pytest.mark.filterwarnings("ignore::skts.ShortHistoryWarning")
 def test_a_row_and_later_rows_never_change_its_prediction(fitted_panel, day, value):
     pipe, frame, expected = fitted_panel
     when, changed = frame.time.min() + pd.Timedelta(days=day), frame.copy()

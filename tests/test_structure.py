@@ -4,6 +4,7 @@ import ast
 import pickle
 import subprocess
 import sys
+from collections import defaultdict
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -27,8 +28,8 @@ from skts.extend import (
 from .registry import waves
 from .test_tasks import samples
 
-LAYERS = """_sklearn limits parameters datasets nn series preprocessing training forecasting estimators evaluation
-plotting io extend testing"""
+LAYERS = """_sklearn limits parameters datasets nn series preprocessing training forecasting estimators plotting
+evaluation io extend testing"""
 
 
 def test_imports_point_one_way():
@@ -42,6 +43,48 @@ def test_imports_point_one_way():
                 )
                 assert len(target) == 1 or order.index(target[1]) <= order.index(layer), (path, target)
                 assert layer != "series" or target[1] != "nn"
+
+
+def private_names(tree):
+    """The private names that a module takes from other modules or objects, and those that it defines."""
+    used, defined = set(), set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.level:
+            used |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.Attribute):
+            own = isinstance(node.value, ast.Name) and node.value.id in ("self", "cls")
+            if isinstance(node.ctx, ast.Store) and own:
+                defined.add(node.attr)
+            elif not own:
+                used.add(node.attr)
+        elif isinstance(node, ast.FunctionDef | ast.ClassDef):
+            defined.add(node.name)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            defined.add(node.id)
+    return ({name for name in names if name[0] == "_" and not name.endswith("__")} for names in (used, defined))
+
+
+def package_files():
+    root = Path(skts.__file__).parent
+    for path in sorted(root.rglob("*.py")):
+        yield path.relative_to(root), ast.parse(path.read_text(encoding="utf-8"))
+
+
+def test_no_package_reaches_into_the_private_names_of_another():
+    used, defined = {}, defaultdict(set)
+    for path, tree in package_files():
+        used[path], own = private_names(tree)
+        defined[path.parts[0]] |= own
+    anywhere = set().union(*defined.values())
+    reaches = {str(path): names & anywhere - defined[path.parts[0]] for path, names in used.items()}
+    assert {path: names for path, names in reaches.items() if names} == {}
+
+
+def test_forecasting_and_evaluation_know_no_regressor():
+    for path, tree in package_files():
+        if path.parts[0] in ("forecasting", "evaluation"):
+            imports = [node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom) and node.level]
+            assert not [alias.name for node in imports for alias in node.names if "Regressor" in alias.name], path
 
 
 def test_importing_skts_loads_nothing_heavy():

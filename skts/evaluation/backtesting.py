@@ -1,48 +1,19 @@
 """Forecasting from many past origins."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..estimators.imputer import NeuralImputer
-from .binding import Binding, fit_clone
-from .conformal import Calibration, read_levels
-from .metrics import ErrorSums, chunks_of
-from .result import BacktestResult, Chunk
-from .schedule import schedule
-from .windowed import Request
-
-UPDATES = 50  # of the quantiles, at most, between two fits
-
-
-def _refuse_leaks(binding: Binding, series: np.ndarray, offset: np.ndarray, refit: bool) -> None:
-    for leaf in binding.leaves:
-        if any(isinstance(step, NeuralImputer) for step in leaf.before):
-            raise ValueError(
-                "An imputer before the Windowizer fills each gap from both sides, which leaks the future into a "
-                "backtest. Remove it: skts regressors handle gaps themselves."
-            )
-    trained = binding.trained()
-    if not refit and (inside := offset < trained[series]).any():
-        which = series[[inside.argmax()]]
-        end = binding.stamps(binding.main.windows, which, binding.main.first[which] + trained[which] - 1)[0]
-        raise ValueError(
-            f"The backtest starts inside the training span, which ends at {end}. Start after that, fit on "
-            "earlier rows only, or pass refit."
-        )
-
-
-def _require_one_start(binding: Binding, base: np.ndarray) -> None:
-    """Refits and quantiles pool the series, so one series' past must not be another's future."""
-    if binding.frequency is not None and binding.frequency.kind != "number":
-        steps = binding.main.windows.panel.steps(np.arange(len(base)), binding.main.first + base)
-        if np.ptp(steps):
-            raise ValueError(
-                "That row number is a different time in different series, so refit and quantiles would learn "
-                "from later times. Give start as a time."
-            )
+from ..forecasting.chunks import read_levels, with_progress
+from ..forecasting.composites import read_steps
+from ..forecasting.history import routes_of
+from ..series.warnings import warn_of_short_history
+from .replay import Replay, read_gap
+from .result import BacktestResult
+from .schedule import Schedule, schedule
+from .trial import Trial, fit_clone
 
 
 def backtest(
@@ -53,6 +24,7 @@ def backtest(
     start: Any,
     steps: int | None = None,
     stride: Any = None,
+    gap: int = 0,
     refit: bool | int = False,
     quantiles: Any = None,
     n_jobs: int | None = None,
@@ -73,11 +45,15 @@ def backtest(
     steps : int, default=None
         The horizon; by default the model's ``pred_len``.
     stride : int or pandas offset, default=None
-        The distance between origins; by default the horizon. Papers use 1.
+        The distance between origins; by default the horizon. Papers use 1. ``"D"`` keeps to one local time of
+        day across clock changes, which 24 hourly steps do not.
+    gap : int, default=0
+        Leave the first ``gap`` of each forecast's ``steps`` out of the result: the lead time between making a
+        forecast and the period that it is for.
     refit : bool or int, default=False
         Fit a clone on the earlier rows at the first origin and at every ``refit``-th after it.
     quantiles : list of float, default=None
-        Levels of conformal quantiles, each from errors that precede its origin.
+        Levels of quantiles. A model that has learned no spread gets them from errors that precede each origin.
     n_jobs : int, default=None
         Refits to run at once, through joblib.
 
@@ -96,43 +72,61 @@ def backtest(
     """
     if not isinstance(refit, int | np.integer) or refit < 0:
         raise ValueError(f"refit={refit!r} must be False, or the number of origins between fits.")
-    binding = Binding(estimator, X, y)
-    horizon, levels = binding.steps(steps), None if quantiles is None else read_levels(quantiles)
-    base, rounds, series, offset = schedule(binding, start, horizon if stride is None else stride, horizon)
-    if not len(rounds):
-        raise ValueError(f"No origin from start={start!r} has {horizon} steps after it and a row before. Move start.")
-    _refuse_leaks(binding, series, offset, bool(refit))
-    if (refit or levels is not None) and isinstance(start, int | np.integer):
-        _require_one_start(binding, base)
-    binding.warn_if_blind(series, offset)
-    elapsed = offset - base[series]
-
-    def groups(rows: np.ndarray, size: int) -> list[np.ndarray]:
-        return np.split(rows, np.flatnonzero(np.diff((rounds[rows] - rounds[rows[0]]) // size)) + 1)
-
-    segments = groups(np.arange(len(rounds)), int(refit) or int(rounds[-1]) + 1)
-    cuts = [base + elapsed[rows].min() for rows in segments]
-    models = [estimator]
+    _refuse_imputers(estimator)
+    steps, levels = read_steps(estimator, steps), read_levels(quantiles)
+    trial, gap = Trial.of(estimator, X, y, steps), read_gap(gap, steps)
+    plan = schedule(trial.history, start, steps if stride is None else stride, steps)
+    if not len(plan.round):
+        raise ValueError(f"No origin from start={start!r} has {steps} steps after it and a row before. Move start.")
+    warn_of_short_history(trial.history.at(plan.series, plan.offset), stacklevel=2)
+    replay = Replay([estimator], [plan], X, y, steps, gap, levels)
     if refit:
-        models = Parallel(n_jobs=n_jobs)(delayed(fit_clone)(estimator, *binding.earlier(until)) for until in cuts)
+        _require_one_start(trial, plan, start)
+        replay.schedules = plan.in_groups(int(refit))
+        replay.models = _refitted(trial, replay.schedules, n_jobs)
+    _refuse_training_rows(*next(replay.trials(trial)), refit=bool(refit))
+    if replay.needs_errors(trial):
+        _require_one_start(trial, plan, start)
+        replay.gather_errors(trial)
+    return BacktestResult(replay, trial, refit=bool(refit))
 
-    def chunks() -> Iterator[Chunk]:
-        calibration = None
-        for model, rows, until, stop in zip(models, segments, cuts, [*cuts[1:], base + elapsed.max()]):
-            own = Binding(model, X, y) if refit else binding
-            if levels is not None:
-                calibration = calibration or Calibration(own, until, horizon, levels)
-                calibration.add(own, until, stop)
-            span = int(rounds[rows[-1]] - rounds[rows[0]]) + 1
-            for block in [rows] if calibration is None else groups(rows, -(-span // UPDATES)):
-                if calibration is not None:
-                    shifts = calibration.offsets(int((offset[block] - calibration.base[series[block]]).min()))
-                block = block[np.argsort(series[block], kind="stable")]
-                forecasts = own.root.forecaster(Request(series[block], offset[block], horizon))
-                for part in chunks_of(len(block), horizon * len(own.names)):
-                    which, at, predicted = series[block[part]], offset[block[part]], forecasts(part)
-                    bands = None if calibration is None else own.root.clip(calibration.around(predicted, which, shifts))
-                    yield Chunk(which, at, own.actual_at(which, at, horizon), predicted, bands)
 
-    sums = ErrorSums(*binding.scales(base, bool(refit)), horizon, levels)
-    return BacktestResult(binding, chunks, sums, len(rounds), horizon)
+def _refitted(trial: Trial, schedules: list[Schedule], n_jobs: int | None) -> list[Any]:
+    """For each schedule, a clone that is fitted on the rows before its first origin."""
+    cuts = (part.base + part.elapsed().min() for part in schedules)
+    fits = (delayed(fit_clone)(trial.estimator, *trial.data_before(cut)) for cut in cuts)
+    return list(with_progress(Parallel(n_jobs=n_jobs, return_as="generator")(fits), len(schedules), "refit"))
+
+
+def _refuse_imputers(estimator: Any) -> None:
+    if any(isinstance(step, NeuralImputer) for route in routes_of(estimator) for step in route.before):
+        raise ValueError(
+            "An imputer before the Windowizer fills each gap from both sides, which leaks the future into a "
+            "backtest. Remove it: skts regressors handle gaps themselves."
+        )
+
+
+def _refuse_training_rows(trial: Trial, plan: Schedule, refit: bool) -> None:
+    """Refuse origins inside the rows that the model learned from."""
+    trained = trial.trained()
+    if trained is None or not (inside := plan.offset < trained[plan.series]).any():
+        return
+    series = plan.series[[inside.argmax()]]
+    last = trial.history.labelled(trial.history.at(series, trained[series] - 1))
+    remedy = "A frozen estimator is never refitted, so start after that."
+    raise ValueError(
+        f"The backtest starts inside the training span, which ends at {last.times(series, last.position)[0]}. "
+        + (remedy if refit else "Start after that, fit on earlier rows only, or pass refit.")
+    )
+
+
+def _require_one_start(trial: Trial, plan: Schedule, start: Any) -> None:
+    """Refits and conformal quantiles pool the series, so one series' past must not be another's future."""
+    starts = trial.history.at(np.arange(len(plan.base)), plan.base)
+    frequency = starts.schema.frequency
+    dated = frequency is not None and frequency.kind != "number"
+    if dated and isinstance(start, int | np.integer) and np.ptp(starts.panel.steps(starts.series, starts.position)):
+        raise ValueError(
+            "That row number is a different time in different series, so refit and quantiles would learn "
+            "from later times. Give start as a time."
+        )

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from ..estimators.detector import NeuralDetector
+from ..forecasting.composites import steps_of, transform_with
 from ..series.table import as_pandas, in_library_of
-from .parts import steps_of, transform_with
 
 
 def channel_scores(estimator: Any, X: Any) -> Any:
@@ -28,5 +28,5 @@ def channel_scores(estimator: Any, X: Any) -> Any:
     if not isinstance(detector, NeuralDetector):
         raise ValueError(f"channel_scores needs an skts detector, not {type(detector).__name__}.")
     data, frame = transform_with(before, X), as_pandas(X)
-    scores = pd.DataFrame(detector._channel_scores(data), columns=detector.encoding_.schema.channels)
+    scores = pd.DataFrame(detector.score_channels(data), columns=detector.channels_)
     return in_library_of(scores.set_axis(frame.index) if isinstance(frame, pd.DataFrame) else scores, X)

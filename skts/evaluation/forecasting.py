@@ -1,46 +1,69 @@
 """Forecasting past the end of the data."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..forecasting.adapters import open_estimator
+from ..forecasting.chunks import TICKS, join, predict, read_levels, split, with_progress
+from ..forecasting.composites import read_steps, transform_with
+from ..forecasting.future import final_windows
+from ..forecasting.history import History, routes_of
+from ..forecasting.newcomers import pool_donors, with_donors
+from ..forecasting.protocol import Forecast, Forecaster
+from ..forecasting.totals import GRID, Totals
+from ..forecasting.wrappers import clip_quantiles
 from ..limits import require_memory
-from ..series.table import in_library_of
-from .binding import Binding
-from .conformal import Calibration, read_levels
-from .windowed import Request
+from ..series.panel import cut, find_ids
+from ..series.statistics import moments
+from ..series.warnings import warn_of_short_history
+from ..series.windows import Windows
+from .conformal import ErrorPool, around
+from .trial import Trial
 
 
 def forecast(
-    estimator: Any, history: Any, steps: int | None = None, *, future: Any = None, quantiles: Any = None
+    estimator: Any,
+    history: Any = None,
+    steps: int | None = None,
+    *,
+    future: Any = None,
+    quantiles: Any = None,
+    cumulative: bool = False,
 ) -> Any:
     """Forecast the steps after ``history`` ends.
 
     Parameters
     ----------
     estimator : fitted estimator
-        A pipeline that holds a :class:`~skts.Windowizer` and ends in any regressor, or a search, a
-        ``TransformedTargetRegressor`` or a ``VotingRegressor`` around such pipelines.
-    history : frame or array
-        Rows like those of ``fit``. Each series is forecast from its own end.
+        A pipeline that holds a :class:`~skts.Windowizer` and ends in any regressor; or a search, a
+        ``TransformedTargetRegressor``, a ``VotingRegressor``, a ``StackingRegressor`` or a ``FrozenEstimator`` of
+        such pipelines.
+    history : frame or array, default=None
+        Rows like those of ``fit``; the last window of each series is enough. By default, the rows that the
+        estimator remembers from ``fit`` and :func:`~skts.update`.
     steps : int, default=None
         How far to forecast; by default the model's ``pred_len``. Beyond that, forecasts are fed back as
         inputs, which needs every input to be a target or known in advance.
     future : frame or array, default=None
-        The ``known`` columns for those steps, with their times and ids. An id found only here is a new series.
+        The ids and times to forecast, with the ``known`` columns that are not static. A series that it lacks is
+        left out. One that is found only here is new, and is forecast from the series that are like it.
     quantiles : list of float, default=None
-        Levels of conformal quantiles to return in place of the point forecast. ``history`` should then
-        include the training rows.
+        Levels of quantiles to return in place of the point forecast. A model that has learned no spread takes
+        them from its errors on ``history``, which should then include the training rows.
+    cumulative : bool, default=False
+        Forecast the running totals over the horizon. Their quantiles allow for errors that cancel.
 
     Returns
     -------
     frame or ndarray
-        One column per target, or per (target, quantile), indexed by time or by (id, time), in the units of
-        ``y``. A polars history gives a polars frame, with ids and times as columns and ``<target>_q<level>``
-        for quantiles. An array gives ``(steps, targets)`` or ``(steps, targets, quantiles)``, without the
-        targets' axis if ``y`` was one-dimensional.
+        One column per target, or per (target, quantile), in the units of ``y``. The index is the time, behind a
+        level for each id column. A polars history gives a polars frame, with ids and times as columns and
+        ``<target>_q<level>`` for quantiles. An array gives ``(steps, targets)`` or ``(steps, targets, quantiles)``,
+        without the targets' axis if ``y`` was one-dimensional.
 
     Examples
     --------
@@ -51,29 +74,85 @@ def forecast(
     >>> forecast(pipe, df, quantiles=[0.1, 0.9]).columns.tolist()
     [('load', 0.1), ('load', 0.9)]
     """
-    binding = Binding(estimator, history)
-    steps, count = binding.steps(steps), len(binding.lengths)
-    require_memory(32 * count * steps * len(binding.names), f"A forecast of {steps:,} steps", "Ask for fewer.")
-    request = Request(np.arange(count), binding.lengths, steps, final=True, future=binding.aligned(future, steps))
-    binding.warn_if_blind(request.series, request.offset)
-    values, origins = binding.root.forecaster(request)(slice(None)), binding.main.origins(request)
-    columns = pd.Index(binding.names)
-    if quantiles is not None:
-        levels = read_levels(quantiles)
-        calibration = Calibration(binding, binding.lengths, steps, levels)
-        values = np.moveaxis(
-            binding.root.clip(calibration.around(values, origins.series, calibration.offsets())), 0, -1
-        )
+    histories, levels = History.of(estimator, history, as_history=True), read_levels(quantiles)
+    main, steps, names = histories[0], read_steps(estimator, steps), histories[0].route.names
+    size = steps * len(names) * len(levels or [0])
+    require_memory(32 * len(main.lengths) * size, f"A forecast of {steps:,} steps", "Ask for fewer.")
+    finals = [final_windows(one, steps, future) for one in histories]
+    origins, new = finals[0]
+    warn_of_short_history(origins.at(origins.series[~new], origins.position[~new]), stacklevel=2)
+
+    windows = [with_donors(one, *final, steps) for one, final in zip(histories, finals)]
+    forecaster = open_estimator(estimator, histories, windows, steps)
+    if cumulative:
+        forecaster, size = Totals(forecaster), size + steps * len(names) * len(GRID) * bool(levels)
+    parts = split(windows[0], size, TICKS)
+    ahead = join(
+        [predict(forecaster, part, len(names), levels) for part in with_progress(parts, len(parts), "forecast")]
+    )
+    if levels and ahead.quantiles is None:
+        pool = ErrorPool(Trial(estimator, histories, None, steps), main.lengths, levels, cumulative)
+        ahead = _with_conformal_quantiles(ahead, forecaster, pool, main, windows[0])
+    return _labelled(pool_donors(ahead, new, levels), main, origins, levels)
+
+
+def _with_conformal_quantiles(
+    ahead: Forecast, forecaster: Forecaster, pool: ErrorPool, history: History, windows: Windows
+) -> Forecast:
+    """A point forecast with the pool's errors around it. A series outside the history is scaled by its window."""
+    panel = windows.panel
+    match = find_ids(history.windows.panel.ids, panel.ids, panel.n_series)[windows.series]
+    scale, outside = pool.scale[match], match < 0
+    if outside.any():
+        length = windows.seq_len
+        past = cut(panel.values, panel.bounds, windows.series[outside], windows.position[outside] - length, length)
+        own = moments(history.in_user_units(past.reshape(-1, past.shape[2])), np.arange(len(past) + 1) * length)[1]
+        scale[outside] = np.where(np.isnan(own), pool.usual, own)
+    return replace(ahead, quantiles=clip_quantiles(forecaster, around(ahead.points, scale, pool.error_quantiles())))
+
+
+def _labelled(ahead: Forecast, history: History, origins: Windows, levels: list[float] | None) -> Any:
+    """A forecast in the form of the user's own data."""
+    values = ahead.points if ahead.quantiles is None else ahead.quantiles
+    if isinstance(history.X, np.ndarray | list | tuple) and origins.panel.ids is None:
+        return values[0, :, 0] if history.targets.flat else values[0]
+    origins, steps, columns = history.labelled(origins), values.shape[1], pd.Index(history.route.names)
+    if levels:
         columns = pd.MultiIndex.from_product([columns, levels], names=["target", "quantile"])
-    if isinstance(history, np.ndarray | list | tuple) and binding.ids is None:
-        return values[0, :, 0] if binding.main.targets.flat else values[0]
-    series = origins.series.repeat(steps)
-    index = binding.stamps(origins, series, (origins.position[:, None] + np.arange(steps)).ravel())
-    if origins.panel.ids is not None:
-        codes, times = pd.factorize(index, sort=True)
-        names = [binding.main.table.id_name, "step" if binding.frequency is None else index.name]
-        index = pd.MultiIndex([pd.Index(origins.panel.ids.tolist()), times], [series, codes], names=names)
-    elif isinstance(index, pd.DatetimeIndex) and binding.frequency is not None:
+    index = origins.index(origins.series.repeat(steps), (origins.position[:, None] + np.arange(steps)).ravel())
+    if isinstance(index, pd.DatetimeIndex) and origins.schema.frequency is not None:
         with suppress(ValueError):  # a declared frequency may be anchored elsewhere than the data
-            index.freq = binding.frequency.offset
-    return in_library_of(pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False), history)
+            index.freq = origins.schema.frequency.offset
+    return origins.labels.in_library(pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False))
+
+
+def update(estimator: Any, rows: Any) -> Any:
+    """Take new rows into the history that an estimator remembers, without training.
+
+    ``forecast(estimator)`` then continues from their end. Passing the same rows again changes nothing, and revised
+    values replace the remembered ones. Rows that would leave a hole are refused.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        As for :func:`~skts.forecast`, or any other pipeline that holds a :class:`~skts.Windowizer`. It is changed.
+    rows : frame
+        Dated rows like those of ``fit``. They may hold new series.
+
+    Returns
+    -------
+    estimator
+        The same estimator.
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from skts import DLinearRegressor, Windowizer, datasets, forecast, update
+    >>> df = datasets.make_hourly(days=60)
+    >>> pipe = make_pipeline(Windowizer(), DLinearRegressor(pred_len=24)).fit(df[:-24])
+    >>> forecast(update(pipe, df[-24:])).equals(forecast(pipe, df))
+    True
+    """
+    for route in routes_of(estimator):
+        route.windowizer.update(transform_with(route.before, rows))
+    return estimator

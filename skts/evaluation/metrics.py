@@ -1,93 +1,153 @@
-"""Forecast errors, summed a chunk at a time."""
+"""Forecast errors, summed a part at a time."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-# Each sum is of one quantity, under one of its series' weights.
-SUMS = {
-    "count": ("seen", "one"),
-    "count_scaled": ("seen", "has_naive"),
-    "squared": ("squared", "one"),
-    "squared_standard": ("squared", "per_variance"),
-    "absolute": ("absolute", "one"),
-    "absolute_standard": ("absolute", "per_deviation"),
-    "scaled": ("absolute", "per_naive"),
-    "relative": ("relative", "one"),
-    "covered": ("covered", "one"),
-    "pinball": ("pinball", "one"),
-    "pinball_standard": ("pinball", "per_deviation"),
-}
-CHUNK = 1 << 18  # forecast values
-POINT_METRICS = ("mse", "mae", "rmse", "smape", "mase")
+CHUNK = 1 << 18  # forecast values that stay in the processor's cache
+POINT_METRICS = ("mse", "mae", "rmse", "smape", "mase", "wape", "bias")
+QUANTILE_METRICS = ("coverage", "pinball", "sql")
 
 
-def chunks_of(origins: int, values_each: int) -> list[slice]:
-    """Slices of the origins whose forecasts stay in the processor's cache."""
-    size = max(1, CHUNK // values_each)
-    return [slice(start, start + size) for start in range(0, origins, size)]
+class Outcome(NamedTuple):
+    """The forecasts from some origins, and what happened. Arrays of values are ``(origins, steps, targets)``."""
+
+    series: np.ndarray
+    offset: np.ndarray
+    actual: np.ndarray
+    points: np.ndarray
+    quantiles: np.ndarray | None  # with the levels in a last axis
+    weights: np.ndarray | None  # (origins, steps, 1)
+
+    def take(self, rows: np.ndarray | slice) -> "Outcome":
+        """The outcome of some of the origins."""
+        return Outcome(*(None if values is None else values[rows] for values in self))  # type: ignore[arg-type]
 
 
-def _by_target(values: np.ndarray) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(np.swapaxes(values, -1, -2)))
+def read_season(season: int) -> int:
+    """The lag of the naive forecast that scales ``mase`` and ``sql``."""
+    if not isinstance(season, int | np.integer) or season < 1:
+        raise ValueError(f"season={season!r} must be a positive whole number of steps, such as 7 for days.")
+    return int(season)
+
+
+def seasonal_error(values: np.ndarray, bounds: np.ndarray, season: int) -> np.ndarray:
+    """Each series' mean absolute change over ``season`` steps, ``(series, targets)``; NaN if it never shows one."""
+    change = np.full(values.shape, np.nan)
+    change[season:] = np.abs(values[season:] - values[: max(len(values) - season, 0)])
+    change[np.arange(len(values)) - bounds[:-1].repeat(np.diff(bounds)) < season] = np.nan
+    count = np.add.reduceat(~np.isnan(change), bounds[:-1], dtype=np.float64)
+    return np.add.reduceat(np.nan_to_num(change, copy=False), bounds[:-1]) / np.where(count, count, np.nan)
+
+
+def _steps_last(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(np.require(np.swapaxes(values, -1, -2), np.float64, ["C", "W"]))
+
+
+def _quantities(outcome: Outcome, levels: list[float] | None) -> dict[str, Tensor]:
+    """What is summed, each ``(origins, targets, steps)``, weighted, and 0 where nothing was observed."""
+    actual, point = _steps_last(outcome.actual), _steps_last(outcome.points)
+    error, size = point - actual, actual.abs()
+    absolute = error.abs()
+    quantities = {
+        "count": torch.ones_like(error),
+        "error": error,
+        "absolute": absolute,
+        "squared": error.square(),
+        "size": size,
+        "relative": absolute / point.abs().add_(size).clamp_(min=1e-300),
+    }
+    if outcome.quantiles is not None:
+        bands, level = _steps_last(np.moveaxis(outcome.quantiles, -1, 0)), torch.tensor(levels, dtype=torch.float64)
+        miss, level = actual - bands, level.view(-1, 1, 1, 1)
+        quantities["covered"] = ((miss[0] >= 0) & (miss[-1] <= 0)).double()
+        quantities["pinball"] = torch.maximum(level * miss, (level - 1) * miss).mean(0)
+    if outcome.weights is None and not absolute.sum().isnan():
+        return quantities
+    weights = ~absolute.isnan() if outcome.weights is None else ~absolute.isnan() * _steps_last(outcome.weights)
+    return {name: (values * weights).nan_to_num_(0.0) for name, values in quantities.items()}
 
 
 class ErrorSums:
-    """Sums of errors by step, and by series and target. Unobserved actual values are left out."""
+    """Weighted sums of errors, from which every metric follows under any scale and for any grouping.
 
-    def __init__(self, deviation: np.ndarray, naive: np.ndarray, steps: int, levels: np.ndarray | None = None) -> None:
-        deviation = np.where(deviation > 0, deviation, 1.0)
-        self.weights = {
-            "one": np.ones_like(naive),
-            "has_naive": (naive > 0) * 1.0,
-            "per_naive": 1 / np.where(naive > 0, naive, np.inf),
-            "per_deviation": 1 / deviation,
-            "per_variance": 1 / deviation**2,
+    Attributes
+    ----------
+    by_step : dict of ndarray of shape (series, targets, steps)
+        Each quantity, summed over a series' origins.
+    by_origin : dict of ndarray of shape (origins, targets)
+        Each quantity, summed over an origin's steps.
+    series, offset : ndarray of shape (origins,)
+        Those origins, in the order in which they came.
+    ranks : ndarray of shape (2, levels)
+        The weight of the actual values that lay below each quantile, and of those at or below it.
+    """
+
+    def __init__(self, series: int, origins: int, targets: int, steps: int, levels: list[float] | None) -> None:
+        names = ["count", "error", "absolute", "squared", "size", "relative"] + ["covered", "pinball"] * bool(levels)
+        self.by_step = {name: np.zeros((series, targets, steps)) for name in names}
+        self.by_origin = {name: np.zeros((origins, targets)) for name in names}
+        self.series, self.offset = np.zeros((2, origins), np.int64)
+        self.levels, self.ranks, self.added = levels, np.zeros((2, len(levels or ()))), 0
+
+    def add(self, outcome: Outcome) -> None:
+        """Add the errors of some origins. Unobserved actual values are left out."""
+        size = max(1, CHUNK // outcome.points[0].size)
+        for start in range(0, len(outcome.series), size):
+            part = outcome.take(slice(start, start + size))
+            rows, series = slice(self.added, self.added + len(part.series)), torch.tensor(part.series)
+            self.series[rows], self.offset[rows], self.added = part.series, part.offset, rows.stop
+            for name, values in _quantities(part, self.levels).items():
+                self.by_origin[name][rows] = values.sum(2).numpy()
+                if part.series[0] == part.series[-1]:  # origins come sorted by series
+                    self.by_step[name][part.series[0]] += values.sum(0).numpy()
+                else:
+                    torch.from_numpy(self.by_step[name]).index_add_(0, series, values)
+            if part.quantiles is not None:
+                self._add_ranks(part.actual[..., None], part.quantiles, part.weights)
+
+    def _add_ranks(self, actual: np.ndarray, quantiles: np.ndarray, weights: np.ndarray | None) -> None:
+        for total, below in zip(self.ranks, (actual < quantiles, actual <= quantiles)):
+            total += (below if weights is None else below * np.nan_to_num(weights)[..., None]).sum((0, 1, 2))
+
+    def metrics(
+        self, naive: np.ndarray, deviation: np.ndarray | None, by: str | np.ndarray | None = None
+    ) -> dict[str, np.ndarray]:
+        """The metrics overall; by "step", "target" or "id"; or by a group number for each origin.
+
+        ``naive`` and ``deviation`` are ``(series, targets)``. If there is a deviation, errors are divided by it.
+        A metric is NaN where nothing was observed.
+        """
+        one = np.ones_like(naive)
+        unit = one if deviation is None else 1 / np.where(deviation > 0, deviation, 1.0)
+        per_naive = 1 / np.where(naive > 0, naive, np.inf)
+        count, scaled_count = self._sum("count", one, by), self._sum("count", one * (naive > 0), by)
+        absolute, size = self._sum("absolute", unit, by), self._sum("size", unit, by)
+        mse = _ratio(self._sum("squared", unit**2, by), count)
+        metrics = {
+            "mse": mse,
+            "mae": _ratio(absolute, count),
+            "rmse": np.sqrt(mse),
+            "smape": 200 * _ratio(self._sum("relative", one, by), count),
+            "mase": _ratio(self._sum("absolute", per_naive, by), scaled_count),
+            "wape": _ratio(absolute, size),
+            "bias": _ratio(self._sum("error", unit, by), size),
         }
-        self.levels = levels
-        self.by_step = {name: np.zeros(steps) for name in SUMS}
-        self.by_series = {quantity: np.zeros(naive.shape) for quantity, _ in SUMS.values()}
+        if self.levels:
+            metrics["coverage"] = _ratio(self._sum("covered", one, by), count) * (1 if len(self.levels) > 1 else np.nan)
+            metrics["pinball"] = _ratio(self._sum("pinball", unit, by), count)
+            metrics["sql"] = _ratio(self._sum("pinball", per_naive, by), scaled_count)
+        return metrics
 
-    def add(
-        self, series: np.ndarray, actual: np.ndarray, predicted: np.ndarray, quantiles: np.ndarray | None = None
-    ) -> None:
-        """Add forecasts ``(origins, steps, targets)``, and their quantiles with the levels in front."""
-        y, point = _by_target(actual), _by_target(predicted)
-        absolute = (y - point).abs_()
-        gappy = bool(absolute.sum().isnan())
-        quantities = {
-            "seen": (~absolute.isnan()).double() if gappy else torch.ones_like(y),
-            "absolute": absolute,
-            "squared": absolute.square(),
-            "relative": absolute / y.abs().add_(point.abs()).clamp_(min=1e-300),
-        }
-        if quantiles is not None:
-            bands, level = _by_target(quantiles), torch.tensor(self.levels).view(-1, 1, 1, 1)
-            quantities["covered"] = ((y >= bands[0]) & (y <= bands[-1])).double()
-            quantities["pinball"] = torch.maximum(level * (y - bands), (level - 1) * (y - bands)).mean(0)
-        for quantity, values in quantities.items():
-            values = values.nan_to_num_(0.0) if gappy else values
-            torch.from_numpy(self.by_series[quantity]).index_add_(0, torch.tensor(series), values.sum(2))
-            names = [name for name, (own, _) in SUMS.items() if own == quantity]
-            weights = torch.from_numpy(np.stack([self.weights[SUMS[name][1]][series].ravel() for name in names]))
-            for name, total in zip(names, (weights @ values.flatten(0, 1)).numpy()):
-                self.by_step[name] += total
+    def _sum(self, name: str, factor: np.ndarray, by: str | np.ndarray | None) -> np.ndarray:
+        """The sum of a quantity in each group, after multiplying it by a factor for each series and target."""
+        if isinstance(by, np.ndarray):
+            return np.bincount(by, (self.by_origin[name] * factor[self.series]).sum(1))
+        kept = {None: "", "step": "h", "target": "t", "id": "s"}[by]
+        return np.einsum(f"sth,st->{kept}", self.by_step[name], factor)
 
-    def metrics(self, by: str | None = None, standardize: bool = False) -> dict[str, np.ndarray]:
-        """The metrics overall, or by "step", "target" or "id"; NaN where nothing was observed."""
-        sums = self.by_step
-        if by != "step":
-            axis = {None: None, "target": 0, "id": 1}[by]
-            sums = {
-                name: (self.by_series[own] * self.weights[weight]).sum(axis) for name, (own, weight) in SUMS.items()
-            }
-        units = "_standard" if standardize else ""
-        with np.errstate(invalid="ignore", divide="ignore"):
-            mean = {name: total / sums["count"] for name, total in sums.items()}
-            mase = sums["scaled"] / sums["count_scaled"]
-        mse = mean["squared" + units]
-        out = dict(zip(POINT_METRICS, (mse, mean["absolute" + units], np.sqrt(mse), 200 * mean["relative"], mase)))
-        if self.levels is not None:
-            out["coverage"] = mean["covered"] * (1 if len(self.levels) > 1 else np.nan)
-            out["pinball"] = mean["pinball" + units]
-        return out
+
+def _ratio(total: np.ndarray, base: np.ndarray) -> np.ndarray:
+    return total / np.where(base > 0, base, np.nan)

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from ..estimators.classifier import NeuralClassifier
 from ..estimators.inputs import read_samples
 from ..estimators.regressor import NeuralRegressor
-from ..evaluation.binding import Binding
-from ..evaluation.parts import steps_of
-from ..evaluation.windowed import Request
+from ..forecasting.composites import steps_of
+from ..forecasting.future import final_windows
+from ..forecasting.history import History
 from ..nn.normalization import own_statistics
 from ..nn.timesnet import TimesBlock
 from ..preprocessing.normalizers import SeriesScaler, WindowNormalizer
@@ -169,9 +169,9 @@ def onnx_inputs(estimator: Any, X: Any, *, future: Any = None) -> dict[str, np.n
         if not model.windowed_ and windows.panel.lengths.max() > windows.seq_len:
             raise ValueError(f"The graph takes samples of at most {windows.seq_len} steps. Crop the longer ones.")
     elif before:
-        binding = Binding(estimator, X)
-        ends = Request(np.arange(len(binding.lengths)), binding.lengths, model.horizon_, True, future)
-        windows = binding.main.origins(ends)
+        windows, new = final_windows(History.of(estimator, X, as_history=True)[0], model.horizon_, future)
+        if new.any():
+            raise ValueError("future has series with no past, and so with no window. Forecast those with forecast.")
     else:
         samples = read_samples(model, X, reset=False)
         windows = sample_windows(samples, samples.shape[1])

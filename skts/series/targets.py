@@ -136,7 +136,7 @@ class Targets:
             return cls(list(numeric), list(range(len(numeric))), np.ones(len(numeric)), np.zeros(len(numeric))), None
         values, names, flat = read_target(y, len(windows))
         values, count = _observed(values, windows), values.shape[1]
-        found = getattr(windows, "targets", None)  # by the Windowizer; a target transformer may have come since
+        found = windows.targets  # by the Windowizer; a target transformer may have come since
         if found is not None and (names or found.names) == found.names and found._describes(windows, values):
             return replace(found, flat=flat, given=True), values
         matches = [match for pair in zip(values.T, names or [None] * count) if (match := _match(windows, *pair))]
@@ -164,12 +164,21 @@ class Targets:
         if self.curves is None or self.channels is None:
             return self, windows
         self._require_fill_value(windows.schema.fill_absent)
-        values = windows.panel.values.astype(np.float64)
-        values[:, self.channels] = self.from_channels(values)
+        panel = windows.panel
+        earlier = None if panel.earlier is None else self._with_targets(panel.earlier)
         scaling = None if windows.scaling is None else self._converted(windows.scaling)
-        panel, means = replace(windows.panel, values=values), self._converted(windows.means)
+        panel, means = (
+            replace(panel, values=self._with_targets(panel.values), earlier=earlier),
+            self._converted(windows.means),
+        )
         linear = replace(self, slope=np.ones_like(self.slope), offset=np.zeros_like(self.offset), curves=None)
-        return linear, replace(windows, panel=panel, scaling=scaling, means=means)
+        return linear, replace(windows, panel=panel, scaling=scaling, means=means, statistics=None, targets=linear)
+
+    def _with_targets(self, values: np.ndarray) -> np.ndarray:
+        """A copy of ``(rows, channels)`` in which the target channels hold the targets."""
+        converted = values.astype(np.float64)
+        converted[:, self.channels] = self.from_channels(converted)
+        return converted
 
     def _require_fill_value(self, fill: float | None) -> None:
         if fill is not None and np.isnan(self.from_channel_units(np.full(len(self.names), fill))).any():

@@ -13,5 +13,10 @@ def _targets(state: State) -> State:
     return {"curves": None} | state
 
 
+def _scorer(state: State) -> State:
+    """A scorer took each model's own horizon, all of its steps, and the one-step naive error."""
+    return {"steps": None, "gap": 0, "quantiles": None, "season": 1} | state
+
+
 TAGS: dict[str, type] = {"Curve": Curve, "Scorer": Scorer, "Span": Span, "Targets": Targets, "TimeSplit": TimeSplit}
-UPGRADES: dict[type, Upgrade] = {Targets: _targets}
+UPGRADES: dict[type, Upgrade] = {Scorer: _scorer, Targets: _targets}
