@@ -66,7 +66,7 @@ def private_names(tree):
 
 def package_files():
     root = Path(skts.__file__).parent
-    for path in sorted(root.rglob("*.py")):
+    for path in sorted(root.glob("*/**/*.py")):
         yield path.relative_to(root), ast.parse(path.read_text(encoding="utf-8"))
 
 

@@ -66,7 +66,8 @@ def total_quantiles(grid: np.ndarray, correlation: np.ndarray | None, levels: Se
         for share in np.unique(persistence):
             rows, assumed = persistence == share, correlation_of(share, mean.shape[1])
             spread[rows], skew[rows] = _running_moments(deviation[rows], skewness[rows], assumed)
-    return mean.cumsum(1)[..., None] + spread[..., None] * _gamma_quantiles(skew, levels)
+    totals = mean.cumsum(1)[..., None] + spread[..., None] * _gamma_quantiles(skew, levels)
+    return totals.clip(grid[..., :1].cumsum(1), grid[..., -1:].cumsum(1))
 
 
 class Totals(Wrapper):
@@ -80,7 +81,6 @@ class Totals(Wrapper):
         origins, horizon, targets = steps.points.shape
         each = steps.quantiles.swapaxes(1, 2).reshape(origins * targets, horizon, len(levels))
         totals = total_quantiles(each[..., np.searchsorted(levels, GRID)], steps.correlation, quantiles)
-        totals = totals.clip(each[..., :1].cumsum(1), each[..., -1:].cumsum(1))
         totals[:, 0] = each[:, 0, np.searchsorted(levels, quantiles)]  # the first total is the first step itself
         rising = (each[..., 0] >= 0).all(1)  # a total of values that are never negative never falls
         totals[rising] = np.maximum.accumulate(totals[rising], axis=1)
