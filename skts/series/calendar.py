@@ -39,7 +39,7 @@ def learnable_marks(frequency: Frequency | None, names: list[str], steps: int) -
     """
     if frequency is None or names != default_marks(frequency):
         return names
-    repeated = [name for name in names if steps * frequency.seconds >= 2 * MARKS[name][2]]
+    repeated = [name for name in names if steps * frequency.mean_seconds >= 2 * MARKS[name][2]]
     return [name for name in repeated if name != "day" or frequency.seconds >= 86400]
 
 

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
+import pandas as pd
 
 from .frequency import OFF_GRID, Frequency
+from .jitter import snapped
 from .panel import Panel, extremes, find_ids, ranges
 from .table import Table
 
@@ -28,27 +30,50 @@ def refuse_duplicates(table: Table, rows: np.ndarray) -> None:
         )
 
 
-def _refuse_irregular(table: Table, frequency: Frequency, rows: np.ndarray) -> NoReturn:
+def _refuse_irregular(table: Table, times: pd.Index, frequency: Frequency, rows: np.ndarray) -> NoReturn:
     """Name the first of a series' rows that is off the grid which most of them keep to."""
-    times = table.times[rows]
+    times = times[rows]
     refuse_duplicates(table, rows[times.duplicated()])
     step, phase = frequency.locate(times)
     phases, counts = np.unique(phase, return_counts=True)
     usual = phases[np.where(phases == OFF_GRID, 0, counts).argmax()]
     row = rows[frequency.fits(times, step, phase, np.full(len(rows), usual)).argmin()]
+    if frequency.kind in ("hours", "business") and (phase[rows == row] == OFF_GRID).all():
+        remedy = (
+            f"If it is a closed time, drop the row. To make every time a step, fit with freq={_always(frequency)!r}."
+        )
+    else:
+        remedy = (
+            "Resample the times to one frequency, or pass freq. Where each row is a period of its own length, as in a "
+            "fiscal calendar, give the periods step numbers and pass those as time_col."
+        )
     raise ValueError(
-        f"Times are irregular: {table.describe(row)} is off the grid of frequency "
-        f"{frequency.name!r}. Resample or round them to the frequency of fit, or pass freq."
+        f"Times are irregular: {table.describe(row)} is off the grid of frequency {frequency.name!r}. {remedy}"
     )
 
 
+def _always(frequency: Frequency) -> str | None:
+    """The alias of a frequency with closed times, without them."""
+    return "D" if frequency.kind == "business" else frequency.freq
+
+
 def locate_rows(table: Table, frequency: Frequency, earlier: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's step and each series' phase, which in doubt is the ``earlier`` one."""
-    step, phase = frequency.locate(table.times)
-    found = frequency.phases(table.times, step, phase, table.series, table.n_series, earlier)
-    if (wrong := found == OFF_GRID).any():
-        _refuse_irregular(table, frequency, np.flatnonzero(table.series == wrong.argmax()))
-    return step, found
+    """Each row's step and each series' phase, which in doubt is the ``earlier`` one. Jitter is taken off."""
+
+    def locate(times: pd.Index) -> tuple[np.ndarray, np.ndarray]:
+        step, phase = frequency.locate(times)
+        return step, frequency.phases(times, step, phase, table.series, table.n_series, earlier)
+
+    if not frequency.jitter:
+        step, phases = locate(table.times)
+        moved = earlier is not None and ((earlier != OFF_GRID) & (earlier != phases)).any()
+        if not moved and (phases != OFF_GRID).all():
+            return step, phases
+    times = snapped(table.times, table.series, frequency, earlier)
+    step, phases = locate(times)
+    if (wrong := phases == OFF_GRID).any():
+        _refuse_irregular(table, times, frequency, np.flatnonzero(table.series == wrong.argmax()))
+    return step, phases
 
 
 def common_stops(stop: np.ndarray, phase: np.ndarray) -> np.ndarray:

@@ -16,13 +16,16 @@ def seasons(frequency: Frequency | None) -> list[int]:
     if frequency.kind == "business":
         week = frequency.weekmask.count("1")
         cycles = [week / frequency.stride, 52 * week / frequency.stride]
+    elif frequency.kind == "hours":
+        per_day = np.unique(np.array(frequency.slots) // frequency.day, return_counts=True)[1]
+        cycles = [per_day[0], per_day.sum()] if len(per_day) > 1 and not np.ptp(per_day) else [per_day.sum()]
     elif frequency.seconds < DAY:
         spans = [HOUR, DAY] if frequency.seconds < 5 * 60 else [DAY, 7 * DAY]
         cycles = [span / frequency.seconds for span in spans]
     elif frequency.seconds < 28 * DAY:
-        cycles = [7 * DAY / frequency.seconds, round(364 * DAY / frequency.seconds)]
+        cycles = [7 * DAY / frequency.seconds, round(364 * DAY / frequency.mean_seconds)]
     else:
-        cycles = [round(365.25 * DAY / frequency.seconds, 1)]
+        cycles = [round(365.25 * DAY / frequency.mean_seconds, 1)]
     return [int(cycle) for cycle in cycles if cycle >= 2 and cycle % 1 == 0]
 
 

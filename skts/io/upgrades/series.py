@@ -15,8 +15,8 @@ from .state import Saved, State, Upgrade, renamed, without
 
 
 def frequency(state: State) -> State:
-    """Format 1 also holds a cached value."""
-    return without(state, "seconds")
+    """Format 1 also holds a cached value. There were no opening hours and no jitter."""
+    return without(state, "seconds") | {"slots": (), "jitter": 0}
 
 
 def panel(state: State) -> State:
