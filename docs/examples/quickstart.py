@@ -1,9 +1,10 @@
 """Search, backtest, forecast and plot: on generated data, or on a CSV.
 
-The CSV is comma-separated, with a header, times in the first column and the target in the last.
+The CSV has a header, times in the first column and the target in the last. Its separator is detected.
 """
 
 import argparse
+import csv
 
 import pandas as pd
 from sklearn.model_selection import GridSearchCV
@@ -14,25 +15,56 @@ from skts import DLinearRegressor, TimeSplit, Windowizer, backtest, datasets, fo
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("csv", nargs="?", help="default: a year of generated hourly load")
 parser.add_argument("--target", help="default: the last column")
-parser.add_argument("--steps", type=int, default=24, help="the horizon (default: 24)")
+parser.add_argument("--steps", type=int, help="the horizon (default: 24, or a tenth of the rows if that is less)")
+parser.add_argument("--decimal", choices=".,", default=".", help="the CSV's decimal mark (default: .)")
+parser.add_argument("--encoding", default="utf-8-sig", help="the CSV's encoding (default: UTF-8)")
+parser.add_argument("--skip", type=int, default=0, help="lines above the CSV's header (default: 0)")
 parser.add_argument("--plot", default="forecast.png", help="where to save the picture")
 args = parser.parse_args()
 
-if args.csv:
-    df = pd.read_csv(args.csv)
-    if df.shape[1] < 2:
-        parser.error(
-            f"{args.csv} has one column, {df.columns[0]!r}. It needs a header first, and commas between fields."
+
+def read(path):
+    """The CSV without its empty rows and columns. Anything unclear ends the program with the cause."""
+    layout = "It needs a header, then rows of equal length. If lines come before the header, pass --skip."
+    try:
+        df = pd.read_csv(
+            path, sep=None, engine="python", decimal=args.decimal, encoding=args.encoding, skiprows=args.skip
         )
-else:
-    df = datasets.make_hourly()[["temperature", "price", "load"]].reset_index()
-time, target = df.columns[0], args.target or df.columns[-1]
+    except UnicodeError as error:
+        parser.error(f"{path} is not {args.encoding} ({error}). Pass --encoding, such as cp1252 or utf-16.")
+    except (OSError, LookupError) as error:
+        parser.error(str(error))
+    except (ValueError, csv.Error) as error:
+        parser.error(f"{path} is no table ({error}). {layout}")
+    df = df.dropna(how="all").dropna(how="all", axis=1).rename(columns=str.strip)
+    unnamed = df.columns[1:].str.fullmatch(r"Unnamed: \d+|[-+\d.,]*")
+    if df.shape[1] < 2 or unnamed.any() or df.index.dtype.kind != "i":
+        parser.error(f"{path} starts with the columns {df.columns.tolist()}. {layout}")
+    for name, column in df.iloc[:, 1:].items():
+        if not pd.api.types.is_numeric_dtype(column):
+            text = column.dropna().astype(str)
+            odd = text[pd.to_numeric(text.str.replace(args.decimal, "."), errors="coerce").isna()]
+            parser.error(
+                f"Column {name!r} holds {[*odd, *text][0]!r}, which is not a number. For decimal commas pass "
+                "--decimal=, and remove thousands separators, units and text."
+            )
+    return df
+
+
+df = read(args.csv) if args.csv else datasets.make_hourly()[["temperature", "price", "load"]].reset_index()
+time, target, steps = df.columns[0], args.target or df.columns[-1], args.steps or min(24, 1 + len(df) // 10)
+if target not in df.columns[1:]:
+    parser.error(f"--target must be one of {df.columns[1:].tolist()}.")
+try:
+    window = Windowizer(time_col=time).fit(df).seq_len_
+except ValueError as error:  # such as times that are unclear, repeated or irregular
+    parser.error(str(error))
 
 # Hold out the latest fifth, by time: the rows may be in any order.
 train, test = (df.iloc[rows] for rows in next(TimeSplit(1, time_col=time, test_size=len(df) // 5).split(df)))
 
-pipe = Pipeline([("win", Windowizer(time_col=time)), ("m", DLinearRegressor(pred_len=args.steps))])
-grid = {"win__seq_len": [args.steps * times for times in (2, 4, 14)], "m__kernel_size": [13, 25]}
+pipe = Pipeline([("win", Windowizer(time_col=time)), ("m", DLinearRegressor(pred_len=steps))])
+grid = {"win__seq_len": ["auto", max(2, window // 2)], "m__kernel_size": [13, 25]}
 search = GridSearchCV(pipe, grid, cv=TimeSplit(2, time_col=time), scoring=scorer("mae"), error_score="raise")
 search.fit(train, train[target])
 print("Best:", search.best_params_)

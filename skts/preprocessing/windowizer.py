@@ -214,8 +214,6 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         labels = Labels.of(table, X)
         return table, Windows(panel, table.series, position, self.seq_len_, self.schema_, self.means_, labels=labels)
 
-    _windows = read
-
     def transform(self, X: Any) -> Windows:
         """The windows of ``X``, which reach back into the remembered rows where dates prove that they should."""
         windows = self.read(X)[1]

@@ -6,12 +6,10 @@ import numpy as np
 
 from ..limits import require_memory
 from .absence import Layout, fill_absent_steps
-from .locating import Located, common_stops, count_rows, locate_rows, refuse_duplicates
+from .locating import Located, common_stops, refuse_duplicates
 from .panel import Panel, bounds_of, ranges
 from .schema import Schema
 from .table import Table
-
-__all__ = ["count_rows", "locate_rows"]
 
 EMPTIEST = 1000  # steps per row, beyond which a large panel is taken for a mistyped stamp
 

@@ -158,11 +158,6 @@ class Table:
     time_name: Hashable = None
     spelling: Spelling | None = None  # how the times were read, if they were text
 
-    @property
-    def id_name(self) -> Hashable:
-        """The name of the first id column."""
-        return self.id_names[0] if self.id_names else None
-
     def __len__(self) -> int:
         return len(self.series)
 
