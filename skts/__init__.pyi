@@ -1,5 +1,8 @@
 from . import datasets as datasets
 from . import testing as testing
+from .estimators.adapter import AdapterClassifier as AdapterClassifier
+from .estimators.adapter import AdapterDetector as AdapterDetector
+from .estimators.adapter import AdapterImputer as AdapterImputer
 from .estimators.adapter import AdapterRegressor as AdapterRegressor
 from .estimators.dlinear import DLinearClassifier as DLinearClassifier
 from .estimators.dlinear import DLinearDetector as DLinearDetector
@@ -14,6 +17,10 @@ from .estimators.patchtst import PatchTSTDetector as PatchTSTDetector
 from .estimators.patchtst import PatchTSTImputer as PatchTSTImputer
 from .estimators.patchtst import PatchTSTRegressor as PatchTSTRegressor
 from .estimators.regressor import ExternalTargetWarning as ExternalTargetWarning
+from .estimators.tcn import TCNClassifier as TCNClassifier
+from .estimators.tcn import TCNDetector as TCNDetector
+from .estimators.tcn import TCNImputer as TCNImputer
+from .estimators.tcn import TCNRegressor as TCNRegressor
 from .estimators.timemixer import TimeMixerClassifier as TimeMixerClassifier
 from .estimators.timemixer import TimeMixerDetector as TimeMixerDetector
 from .estimators.timemixer import TimeMixerImputer as TimeMixerImputer
@@ -25,6 +32,7 @@ from .estimators.timesnet import TimesNetRegressor as TimesNetRegressor
 from .evaluation.backtesting import backtest as backtest
 from .evaluation.detection import channel_scores as channel_scores
 from .evaluation.forecasting import forecast as forecast
+from .evaluation.forecasting import update as update
 from .evaluation.result import BacktestResult as BacktestResult
 from .evaluation.scoring import scorer as scorer
 from .evaluation.splitting import TimeSplit as TimeSplit

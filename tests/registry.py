@@ -8,7 +8,7 @@ from torch import nn
 
 import skts
 
-FAMILIES = sorted(name.removesuffix("Imputer") for name in skts.__all__ if name.endswith("Imputer"))
+FAMILIES = sorted({name.removesuffix("Imputer") for name in skts.__all__ if name.endswith("Imputer")} - {"Adapter"})
 TASKS = ["Regressor", "Classifier", "Imputer", "Detector"]
 ESTIMATORS = [getattr(skts, family + task) for family in FAMILIES for task in TASKS]
 SMALL = {"d_model": 8, "d_ff": 8, "e_layers": 1, "top_k": 2, "num_kernels": 2, "n_heads": 2}
@@ -55,3 +55,20 @@ class Research(nn.Module):
 
     def forward(self, x_enc, x_mark_enc, x_dec, x_mark_dec):
         return self.encoder(x_enc.mT).mT + self.decoder(x_dec), None
+
+
+class ResearchTasks(nn.Module):
+    """A small model with the research convention's branches for the other three tasks."""
+
+    def __init__(self, configs):
+        super().__init__()
+        self.configs = configs
+        self.time = nn.Linear(configs.seq_len, configs.seq_len)
+        if configs.task_name == "classification":
+            self.logits = nn.Sequential(nn.Linear(configs.seq_len * configs.enc_in, 64), nn.GELU())
+            self.logits.append(nn.Linear(64, configs.num_class))
+
+    def forward(self, x_enc, x_mark_enc, x_dec, x_mark_dec, mask=None):
+        if self.configs.task_name == "classification":
+            return self.logits((x_enc * x_mark_enc[..., None]).flatten(1))
+        return self.time(x_enc.mT).mT

@@ -8,11 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
-from torch import nn
 from torch.nn import functional as F
 from torch.testing import assert_close
 
-from skts import AdapterRegressor, forecast
 from skts.nn import Layout
 from skts.nn.convolution import spectral_convolution
 from skts.nn.decomposition import decompose, recombine, strongest_frequencies
@@ -21,7 +19,7 @@ from skts.nn.dropout import Dropout
 from skts.nn.informer import ProbSparse, decoder_input
 from skts.nn.normalization import Bridge, InstanceNorm
 
-from .registry import FAMILIES, Research, every_family, pipeline, small, waves
+from .registry import FAMILIES, every_family, pipeline, small, waves
 
 
 def network(family, seq_len=24, pred_len=5, marks=2, **params):
@@ -189,47 +187,3 @@ def test_a_channel_with_nothing_observed_is_finite(family):
     (x, marks), observed = batch(pred_len=0), torch.ones(4, 24, 3, dtype=torch.bool)
     observed[..., 1] = False
     assert network(family, pred_len=0)(x.masked_fill(~observed, torch.nan), observed, marks).isfinite().all()
-
-
-class Strict(Research):
-    def forward(self, x_enc, x_mark_enc, x_dec, x_mark_dec):
-        c = self.configs
-        assert (c.seq_len, c.label_len, c.pred_len, c.horizon, c.enc_in, c.dec_in, c.c_out) == (24, 12, 6, 6, 2, 2, 2)
-        assert (c.task_name, c.embed, c.d_model, c.d_ff, c.dropout) == ("long_term_forecast", "timeF", 512, 2048, 0)
-        assert x_dec.shape[1] == 18 and torch.equal(x_dec[:, :12], x_enc[:, 12:]) and not x_dec[:, 12:].any()
-        if c.expected is None:
-            assert x_mark_enc is None and x_mark_dec is None
-        else:
-            assert (c.freq, x_mark_enc.shape[2]) == c.expected and torch.equal(x_mark_dec[:, :12], x_mark_enc[:, 12:])
-            assert (x_mark_dec.diff(dim=1)[:, 11:] != 0).any(2).all()  # the horizon's marks move on too
-        return super().forward(x_enc, x_mark_enc, x_dec, x_mark_dec)
-
-
-@pytest.mark.parametrize(
-    ("freq", "expected"),
-    [
-        ("s", ("s", 6)),
-        ("min", ("t", 5)),
-        ("h", ("h", 4)),
-        ("B", ("d", 3)),
-        ("W", ("w", 2)),
-        ("QS", ("m", 1)),
-        ("YS", None),
-    ],
-)
-def test_adapter_follows_the_research_convention(freq, expected):
-    frame = waves(300, freq, start="1700")
-    config = {"dropout": 0, "expected": expected}
-    model = AdapterRegressor(module=Strict, config=config, pred_len=6, lr=2e-2, max_epochs=10, random_state=0)
-    pipe = pipeline().set_params(m=model).fit(frame[:-6])
-    assert (forecast(pipe, frame[:-6]) - frame[-6:]).abs().to_numpy().mean() < 0.15
-
-
-def test_adapter_names_what_is_wrong():
-    for model, error, message in [
-        (AdapterRegressor(module=lambda c: nn.Linear(c.width, 1)), AttributeError, "configs.width"),
-        (AdapterRegressor(module=Research, config={"seq_len": 96}), ValueError, "seq_len=96.*24"),
-        (AdapterRegressor(), ValueError, "'module' parameter"),
-    ]:
-        with pytest.raises(error, match=message):
-            pipeline().set_params(m=model).fit(waves())

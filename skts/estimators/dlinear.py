@@ -127,6 +127,8 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
 class DLinearClassifier(_DLinear, NeuralClassifier):
     """Classify series with DLinear (Zeng et al., 2023)."""
 
+    lr: Any = "auto"
+
 
 @parameters
 class DLinearImputer(_DLinear, NeuralImputer):

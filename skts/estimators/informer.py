@@ -45,6 +45,8 @@ class InformerRegressor(_Informer, NeuralRegressor):
 class InformerClassifier(_Informer, NeuralClassifier):
     """Classify series with Informer (Zhou et al., 2021)."""
 
+    dropout: float = 0.0
+
 
 @parameters
 class InformerImputer(_Informer, NeuralImputer):

@@ -46,6 +46,11 @@ class PatchTSTRegressor(_PatchTST, NeuralRegressor):
 class PatchTSTClassifier(_PatchTST, NeuralClassifier):
     """Classify series with PatchTST (Nie et al., 2023)."""
 
+    e_layers: int = 1
+    dropout: float = 0.1
+
+    _most_steps = 256
+
 
 @parameters
 class PatchTSTImputer(_PatchTST, NeuralImputer):

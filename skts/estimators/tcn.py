@@ -44,6 +44,8 @@ class TCNClassifier(_TCN, NeuralClassifier):
 
     dropout: float = 0.0
 
+    _most_steps = 256
+
 
 @parameters
 class TCNImputer(_TCN, NeuralImputer):

@@ -56,6 +56,10 @@ class TimeMixerRegressor(_TimeMixer, NeuralRegressor):
 class TimeMixerClassifier(_TimeMixer, NeuralClassifier):
     """Classify series with TimeMixer (Wang et al., 2024)."""
 
+    channel_independence: bool = False
+    d_model: int = 32
+    e_layers: int = 1
+
 
 @parameters
 class TimeMixerImputer(_TimeMixer, NeuralImputer):

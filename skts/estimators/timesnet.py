@@ -44,6 +44,11 @@ class TimesNetRegressor(_TimesNet, NeuralRegressor):
 class TimesNetClassifier(_TimesNet, NeuralClassifier):
     """Classify series with TimesNet (Wu et al., 2023)."""
 
+    top_k: int = 2
+    num_kernels: int = 3
+    d_model: int = 32
+    e_layers: int = 1
+
 
 @parameters
 class TimesNetImputer(_TimesNet, NeuralImputer):

@@ -43,13 +43,13 @@ class PatchTST(Backbone):
         self.footprint = layout.channels * self.patches * max(d_ff, n_heads * self.patches)
 
     def encode(self, x: Tensor) -> Tensor:
-        """``(batch, 1, channels × patches × d_model)``: patches are not steps, so none is masked later."""
+        """``(batch, channels, patches, d_model)``."""
         channels = x.mT.flatten(0, 1)
         padded = torch.cat([channels, channels[:, -1:].expand(-1, self.stride)], 1)
         tokens = self.embed(padded.unfold(1, self.patch_len, self.stride)) + self.positions
         encoded = self.norm(self.layers(self.dropout(tokens)))
-        return encoded.reshape(-1, 1, self.layout.channels * self.head.in_features)
+        return encoded.unflatten(0, (-1, self.layout.channels))
 
     def predict(self, x: Tensor, marks: Tensor | None) -> Tensor:
-        features = self.encode(x).view(-1, self.layout.channels, self.head.in_features)
+        features = self.encode(x).flatten(2)
         return self.head_dropout(self.head(features)).mT

@@ -1,5 +1,6 @@
 """A temporal convolutional network (Bai et al., 2018)."""
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -38,26 +39,28 @@ class TCN(Backbone):
     def __init__(self, layout: Layout, *, d_model: int, kernel_size: int, e_layers: int | None, dropout: float) -> None:
         super().__init__(layout)
         self.stem = Convolution(layout.channels, d_model, kernel_size)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(
-                BatchNorm(d_model),
-                nn.GELU(),
-                Dropout(dropout),
-                Convolution(d_model, d_model, kernel_size, dilation=min(2**depth, layout.seq_len)),
-            )
-            for depth in range(e_layers or layers_to_cover(layout.seq_len, kernel_size))
+        layers = e_layers or layers_to_cover(layout.seq_len, kernel_size)
+        self.convolutions = nn.ModuleList(
+            Convolution(d_model, d_model, kernel_size, dilation=min(2**depth, layout.seq_len))
+            for depth in range(layers)
         )
-        self.norm = BatchNorm(d_model)
+        self.norms, self.dropout = nn.ModuleList(BatchNorm(d_model) for _ in range(layers + 1)), Dropout(dropout)
         self.project = output_layer(d_model, layout.channels)
         self.ahead = output_layer(layout.seq_len, layout.pred_len) if layout.pred_len else None
-        self.footprint = layout.seq_len * max(d_model, layout.channels)
+        self.footprint = layout.seq_len * max(d_model * (layers + 1) // 2, layout.channels)
+
+    def _depths(self, x: Tensor) -> list[Tensor]:
+        """The normalised features after the stem and after each layer."""
+        x, depths = self.stem(x.contiguous()), []
+        for norm, convolution in zip(self.norms, self.convolutions):
+            depths.append(norm(x))
+            x = x + convolution(self.dropout(F.gelu(depths[-1])))
+        return [*depths, self.norms[-1](x)]
 
     def encode(self, x: Tensor) -> Tensor:
-        x = self.stem(x.contiguous())
-        for block in self.blocks:
-            x = x + block(x)
-        return self.norm(x)
+        """The features of every depth, since short patterns tell classes apart as often as long ones."""
+        return torch.cat(self._depths(x), 2)
 
     def predict(self, x: Tensor, marks: Tensor | None) -> Tensor:
-        out = self.project(F.gelu(self.encode(x)))
+        out = self.project(F.gelu(self._depths(x)[-1]))
         return out if self.ahead is None else self.ahead((x + out).mT).mT
