@@ -15,6 +15,7 @@ from .registry import every_family, panel, pipeline, small, waves
 
 DATA = waves(600)
 PANEL = {"id_col": "id"}
+BEYOND = {"start": "2022-06-01", "steps": 9, "stride": 3, "quantiles": [0.2, 0.8]}
 
 
 @pytest.fixture(scope="module")
@@ -134,6 +135,24 @@ def test_later_rows_never_change_a_forecast_or_its_interval(day, refit):
         for X in (frame, frame.assign(y=frame.y.where(frame.time < when, 1e5)))
     ]
     assert_allclose(*(out.loc[out.origin <= when, ["forecast", "q0.2", "q0.8"]] for out in outcomes), rtol=1e-5)
+
+
+@pytest.fixture(scope="module")
+def planned():
+    """A panel with a known column, a model of it, and its backtest beyond the horizon."""
+    frame = panel().assign(price=lambda d: np.arange(len(d)) % 5)
+    frame.loc[frame.index % 13 == 0, "y"] = np.nan
+    pipe = pipeline(win=PANEL | {"known": "price"}).fit(frame[frame.time < "2022-06-01"])
+    return frame, pipe, backtest(pipe, frame, **BEYOND).to_frame()
+
+
+@given(day=st.integers(0, 29), value=st.sampled_from([np.nan, 0.0, 1e5]))
+@pytest.mark.filterwarnings("ignore::skts.ShortHistoryWarning")
+def test_later_values_never_change_quantiles_even_beyond_the_horizon(planned, day, value):
+    frame, pipe, expected = planned
+    when = pd.Timestamp("2022-06-01") + pd.Timedelta(days=day)
+    changed = backtest(pipe, frame.assign(y=frame.y.where(frame.time < when, value)), **BEYOND).to_frame()
+    assert_allclose(*(out.loc[out.origin <= when, ["forecast", "q0.2", "q0.8"]] for out in (changed, expected)), rtol=1e-4)
 
 
 def test_scorer_leaves_out_gaps(fitted):

@@ -63,15 +63,19 @@ def test_day_ahead_load(example):
 def test_retail_panel(example):
     names = example("retail_panel")
     ahead = names["ahead"]["sold", 0.5]
-    uplift = (ahead / ahead.groupby("item").transform("mean")).groupby(
-        names["plan"].set_index(["item", "day"]).promotion
-    )
+    truth = names["shop"].set_index(["store", "item", "day"]).reindex(ahead.index)
+    uplift = (ahead / ahead.groupby(["store", "item"]).transform("mean")).groupby(truth.promotion)
     assert uplift.mean()[True] > 1.5 * uplift.mean()[False]
+    assert "item11" not in ahead.index.get_level_values("item")
+    assert ahead["E", "item00"].mean() == pytest.approx(truth.sold["E", "item00"].mean(), rel=0.3)
+    assert (truth.sold.groupby(["store", "item"]).sum() <= names["order"]).mean() > 0.75
 
 
 def test_nightly_job(example):
-    example("nightly_job")
-    assert len(list(Path().glob("forecast-*.csv"))) == 3 and len(skts.load("nightly.skts")[-1].history_) == 5
+    df = example("nightly_job")["df"]
+    pipe = skts.load("nightly.skts")
+    assert len(list(Path().glob("forecast-*.csv"))) == 3 and len(pipe[-1].history_) == 4
+    assert skts.forecast(pipe).equals(skts.forecast(pipe, df))
 
 
 def test_impute(example):

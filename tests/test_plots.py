@@ -49,6 +49,30 @@ def test_backtest(ax):
     assert_allclose(lines(both)["actual"], DATA.b[304:])
 
 
+def test_a_long_backtest_shows_its_latest_steps(ax):
+    data = waves(2000)
+    result = skts.backtest(pipeline().fit(data[:302]), data, start=302)
+    assert_allclose(lines(result.plot(ax))["actual"], data.a[-336:])
+    assert len(lines(result.plot(last=None))["actual"]) == 1698
+    assert_allclose(result.plot(by="origin").lines[0].get_ydata(), result.metrics("origin")["mae"])
+
+
+def test_a_panel_shows_its_worst_series_first_and_its_calibration(ax):
+    frame = panel().assign(shop=1)
+    frame.loc[(frame.id == "s2") & (frame.time > "2022-06-10"), "y"] *= 2
+    pipe = pipeline(win={"id_col": ["shop", "id"]}).fit(frame[frame.time < "2022-06-01"])
+    result = skts.backtest(pipe, frame, start="2022-06-01", gap=2, quantiles=[0.1, 0.5, 0.9])
+    first = result.plot()
+    assert len(first.figure.axes) == 3 and first.get_title("left") == "1, s2"
+    assert result.plot(id=(1, "s0")).get_title("left") == "1, s0"
+    rows = result.to_frame()
+    below = [(rows.actual < rows[f"q{level}"]).mean() for level in (0.1, 0.5, 0.9)]
+    assert_allclose(lines(result.plot_calibration(ax))["observed"], below)
+    assert skts.plot_forecast(frame, skts.forecast(pipe, frame), id=(1, "s1")).get_title("left") == "1, s1"
+    with pytest.raises(ValueError, match="no forecast of id='s0'"):
+        result.plot(id="s0")
+
+
 def test_model_plots(ax):
     pipe = pipeline(solver="adam", max_epochs=3).fit(DATA)
     assert lines(skts.plot_history(pipe, ax=ax))["validation"].tolist() == pipe["m"].history_[:, "valid_loss"]

@@ -17,6 +17,7 @@ print(f"MAE without weather: {backtest(blind, df[['load']], start=len(train)).me
 print(f"MAE with weather: {result.metrics()['mae']:.1f}")
 print(f"80% intervals covered {result.metrics()['coverage']:.0%}")
 result.plot().figure.savefig("backtest.png")
+result.metrics(by="origin")["mae"].to_csv("error_by_day.csv")
 
 ahead = forecast(pipe, history, future=tomorrow[["temperature"]], quantiles=[0.025, 0.1, 0.5, 0.9, 0.975])
 plot_forecast(history, ahead, tomorrow).figure.savefig("tomorrow.png")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class Route:
     before: tuple[Any, ...] = ()
     transformers: tuple[Any, ...] = ()
 
-    @property
+    @cached_property
     def targets(self) -> Targets:
         """What the Windowizer found its ``y`` to be."""
         check_is_fitted(self.windowizer)
@@ -57,7 +58,7 @@ class Route:
         restored = restore_targets(self.transformers, targets.from_channel_units(probe))
         return not (np.abs(restored - probe) > 1e-3 * np.abs(probe).max(0) + 1e-9).any()
 
-    @property
+    @cached_property
     def names(self) -> list[Any]:
         """The names of the user's targets."""
         names = self.targets.names
