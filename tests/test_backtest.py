@@ -152,7 +152,9 @@ def test_later_values_never_change_quantiles_even_beyond_the_horizon(planned, da
     frame, pipe, expected = planned
     when = pd.Timestamp("2022-06-01") + pd.Timedelta(days=day)
     changed = backtest(pipe, frame.assign(y=frame.y.where(frame.time < when, value)), **BEYOND).to_frame()
-    assert_allclose(*(out.loc[out.origin <= when, ["forecast", "q0.2", "q0.8"]] for out in (changed, expected)), rtol=1e-4)
+    assert_allclose(
+        *(out.loc[out.origin <= when, ["forecast", "q0.2", "q0.8"]] for out in (changed, expected)), rtol=1e-4
+    )
 
 
 def test_scorer_leaves_out_gaps(fitted):

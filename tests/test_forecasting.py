@@ -20,7 +20,7 @@ def test_array_in_array_out():
     assert forecast(pipeline().fit(X), X).shape == (6, 2)
     assert forecast(pipeline().fit(X, X[:, 0]), X, 4).shape == (4,)
     assert forecast(pipeline().fit(X), X, quantiles=[0.2, 0.5, 0.8]).shape == (6, 2, 3)
-    with pytest.warns(ShortHistoryWarning, match="last 24 rows"):
+    with pytest.warns(ShortHistoryWarning, match="10 of the 24 rows"):
         forecast(pipeline().fit(X), X[:10])
 
 

@@ -20,9 +20,7 @@ from sklearn.preprocessing import PowerTransformer, QuantileTransformer
 
 from skts import TimeSplit, Windowizer, backtest, forecast, scorer
 from skts.evaluation import result
-from skts.extend import Forecast, Span
-from skts.forecasting.adapters import as_forecaster
-from skts.series.targets import Targets
+from skts.extend import Forecast, Span, Targets, as_forecaster
 
 from .registry import pipeline, small, waves
 

@@ -9,8 +9,7 @@ from sklearn.ensemble import VotingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import make_pipeline
 
-from skts import ShortHistoryWarning, TimeSplit, Windowizer, backtest, forecast, scorer
-from skts.evaluation.forecasting import update
+from skts import ShortHistoryWarning, TimeSplit, Windowizer, backtest, forecast, scorer, update
 from skts.forecasting import chunks
 
 from .registry import pipeline

@@ -33,7 +33,9 @@ def _steps_of_frozen(frozen: FrozenEstimator) -> list[Any]:
 
 def is_forecaster(estimator: Any) -> bool:
     """Whether an estimator follows the protocol. ``isinstance`` says the same, but takes far longer."""
-    return hasattr(estimator, "predict_horizon") and hasattr(estimator, "horizon_") and hasattr(estimator, "trained_span_")
+    return (
+        hasattr(estimator, "predict_horizon") and hasattr(estimator, "horizon_") and hasattr(estimator, "trained_span_")
+    )
 
 
 def forecasters_in(estimator: Any) -> Iterator[Forecaster]:

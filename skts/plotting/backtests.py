@@ -37,7 +37,7 @@ def _draw(ax: Any, frame: pd.DataFrame) -> None:
     actual = frame.drop_duplicates("time").set_index("time")["actual"].sort_index()
     times = without_periods(actual.index)
     distances = np.diff(times.to_numpy() if times.dtype.kind != "M" else times.asi8)
-    breaks = np.flatnonzero(distances > 3.5 * np.median(distances)) + 1 if len(distances) else []
+    breaks = np.flatnonzero(distances > 3.5 * np.median(distances)) + 1 if len(distances) else np.empty(0, np.int64)
     rows = np.insert(np.arange(len(times)), breaks, breaks)
     blank = np.insert(np.ones(len(times)), breaks, np.nan)
     levels = {float(name[1:]): name for name in shown.columns[shown.columns.get_loc("forecast") + 1 :]}

@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.pipeline import make_pipeline
 
 import skts
-from skts.evaluation.forecasting import update
 
 from ..registry import FAMILIES
 from . import data
@@ -59,11 +58,16 @@ def cold_start_row(family, rounds):
     pipe, parts = fitted(family, rounds[0][0][~is_new(rounds[0][0])]), []
     for history, ahead in rounds:
         history, ahead = history[~is_new(history)], ahead[is_new(ahead)]
-        ours = skts.forecast(update(pipe, history), future=ahead.drop(columns="y")).y.to_numpy()
+        ours = skts.forecast(skts.update(pipe, history), future=ahead.drop(columns="y")).y.to_numpy()
         parts.append(ahead.assign(ours=ours, mean=ahead.brand.map(history.groupby("brand").y.mean())).dropna())
     rows = pd.concat(parts)
     ours, mean = ((rows[name] - rows.y).abs().sum() / rows.y.sum() for name in ("ours", "mean"))
-    return [f"{family}: WAPE of new items", f"{ours:.3f}", f"the brand's mean {mean:.3f}", f"less, {verdict(ours < mean)}"]
+    return [
+        f"{family}: WAPE of new items",
+        f"{ours:.3f}",
+        f"the brand's mean {mean:.3f}",
+        f"less, {verdict(ours < mean)}",
+    ]
 
 
 def nightly_rows(series=100_000):
@@ -73,7 +77,7 @@ def nightly_rows(series=100_000):
     model = skts.DLinearRegressor(pred_len=7, random_state=0)
     pipe = make_pipeline(skts.Windowizer(28, id_col="unique_id"), model).fit(frame[~today])
     night, point = race(
-        lambda: skts.forecast(update(pipe, day), quantiles=[0.1, 0.5, 0.9]), lambda: skts.forecast(pipe, window), 3
+        lambda: skts.forecast(skts.update(pipe, day), quantiles=[0.1, 0.5, 0.9]), lambda: skts.forecast(pipe, window), 3
     )
     label = f"{series:,} series: `update` with a day, then three quantiles"
     beside = f"a point forecast from the last windows {duration(point)}"
