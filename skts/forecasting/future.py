@@ -19,6 +19,11 @@ from .history import History
 def _through_earlier_steps(future: Any, history: History) -> Any:
     """``future`` after the steps before the Windowizer, which expect every column of the history."""
     before, past = history.route.before, as_pandas(history.X)
+    if past is None:
+        raise ValueError(
+            f"{type(before[0]).__name__} comes before the Windowizer and needs whole rows, which are not remembered. "
+            "Pass the history along with future."
+        )
     if not (isinstance(future, pd.DataFrame) and isinstance(past, pd.DataFrame)):
         return transform_with(before, future)
     absent = [name for name in past.columns if name not in future.columns]

@@ -172,7 +172,7 @@ class Targets:
             self._converted(windows.means),
         )
         linear = replace(self, slope=np.ones_like(self.slope), offset=np.zeros_like(self.offset), curves=None)
-        return linear, replace(windows, panel=panel, scaling=scaling, means=means, statistics=None, targets=linear)
+        return linear, replace(windows, panel=panel, scaling=scaling, means=means, targets=linear)
 
     def _with_targets(self, values: np.ndarray) -> np.ndarray:
         """A copy of ``(rows, channels)`` in which the target channels hold the targets."""
