@@ -72,7 +72,8 @@ CALENDARS = {
 def test_forecasts_carry_the_right_stamps(family, name):
     frame = DATA[:106].set_axis(CALENDARS[name])
     pipe = pipeline(family).fit(frame[:100])
-    pd.testing.assert_index_equal(forecast(pipe, frame[:100]).index, frame.index[100:], check_freq=False)
+    index = forecast(pipe, frame[:100]).index
+    assert index.equals(frame.index[100:]) and index.dtype == frame.index.dtype
     assert backtest(pipe, frame, start=frame.index[100]).to_frame()["time"][::2].tolist() == frame.index[100:].tolist()
 
 

@@ -53,7 +53,7 @@ def test_stamps_and_values_wherever_training_ends(name, end):
     win = {"known": ["b"], "time_features": None}
     pipe = pipeline(win=win).fit(frame[:end])
     ahead = forecast(pipe, frame[:end], future=frame[end:])
-    pd.testing.assert_index_equal(ahead.index, frame.index[end : end + 6], check_freq=False)
+    assert ahead.index.equals(frame.index[end : end + 6]) and ahead.index.dtype == frame.index.dtype
     plain = pipeline(win=win).fit(waves(90)[:end])
     assert_allclose(ahead, forecast(plain, waves(90)[:end], future=waves(90)[end:]), rtol=1e-5)
 

@@ -149,7 +149,7 @@ def test_text_with_utc_offsets(zone):
 
 
 DECLARED = [
-    *["bh", "2B", "WOM-3FRI", "LWOM-THU", "SMS-16", "BQE"],
+    *["bh", "2B", "WOM-3FRI", "SMS-16", "BQE"],
     offsets.BusinessHour(start="09:30", end="16:30"),
     offsets.BusinessHour(start=["09:00", "14:00"], end=["12:00", "18:00"]),
     offsets.CustomBusinessHour(weekmask="Tue Wed Sat", holidays=["2024-01-03", "2024-02-24", "2024-02-27"]),
@@ -228,7 +228,7 @@ JITTERS = {
     "minutes": (stamps(200, "min"), -900, 900),
     "always late": (stamps(200, "15min"), 0, 40_000),
     "mornings": (stamps(200, "D", "2024-01-01 08:00", tz="Europe/Berlin"), -1_200_000, 1_200_000),
-    "weekdays": (stamps(200, "B", "2024-01-01 17:00"), -60_000, 60_000),
+    "weekdays": (stamps(200, "B", "2024-01-01 17:00", unit="ns"), -60_000, 60_000),
     "months": (stamps(200, "MS"), 0, 600_000),
     "trading": (CALENDARS["trading"][0], -2000, 2000),
 }

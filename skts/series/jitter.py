@@ -61,7 +61,8 @@ def snapped(times: pd.Index, series: np.ndarray, frequency: Frequency, phases: n
     if frequency.kind in ("hours", "calendar"):  # all series have the same phase
         phases = np.zeros_like(origins)
     if phases is not None:
-        remembered = frequency.counter.ticks(np.zeros_like(phases), phases.clip(min=0))
+        any_step = frequency.counter.locate(ticks[:1])[0].repeat(len(phases))
+        remembered = frequency.counter.ticks(any_step, phases.clip(min=0))
         origins = np.where(phases == OFF_GRID, origins, remembered)
     late = _to_nearest(ticks - origins[series], grain)
     return times.as_unit(frequency.unit) - np.where(np.abs(late) <= limit, late, 0).astype(f"m8[{frequency.unit}]")
