@@ -5,6 +5,7 @@ The CSV has a header, times in the first column and the target in the last. Its 
 
 import argparse
 import csv
+from pathlib import Path
 
 import pandas as pd
 from sklearn.model_selection import GridSearchCV
@@ -28,7 +29,7 @@ def numbers(text):
     if text.isna().all():
         parser.error(f"Column {text.name!r} is empty. Fill it or remove it.")
     grouped = text.dropna().str.fullmatch(r"-?(0|[1-9]\d{0,2}(\.\d{3})*)").all() and text.str.contains(r"\.").any()
-    if grouped and args.decimal is None:
+    if grouped and args.decimal is None and b"," not in Path(args.csv).read_bytes():  # commas imply decimal points
         parser.error(f"The points in {text.name!r} may mark decimals or thousands. Pass --decimal=. or --decimal=,")
     plain = text
     if args.decimal:

@@ -15,6 +15,7 @@ from .._sklearn import Interval, check_feature_names_in
 from ..parameters import COUNT, one_of
 from ..series.absence import fill_absent_steps, learn_known_columns
 from ..series.labels import Labels
+from ..series.panel import Panel
 from ..series.placement import hide_weightless, lay_out, place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
@@ -150,6 +151,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         seq_len = suitable_look_back(schema.frequency, panel.lengths) if self.seq_len == "auto" else int(self.seq_len)
         unscaled = Scaling.identity(panel.values.shape[1] + len(schema.known))
         windows = Windows(panel, table.series, layout.position, seq_len, schema, unscaled, labels=labels)
+        windows.automatic = self.seq_len == "auto"
         windows.targets, values = _find_targets(windows, y)
         schema.target_channels = list(windows.targets.channels or []) if windows.targets else []
         panel.values = hide_weightless(panel.values, panel.weights, schema)
@@ -211,8 +213,13 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
         check_is_fitted(self)
         table = read_again(self, X, self.schema_)
         panel, position = place(table, self.schema_, self.tail_, self.seq_len_, as_history)
-        labels = Labels.of(table, X)
-        return table, Windows(panel, table.series, position, self.seq_len_, self.schema_, self.means_, labels=labels)
+        return table, self._windows(panel, table.series, position, Labels.of(table, X))
+
+    def _windows(self, panel: Panel, series: np.ndarray, position: np.ndarray, labels: Labels) -> Windows:
+        automatic = self.seq_len == "auto"
+        return Windows(
+            panel, series, position, self.seq_len_, self.schema_, self.means_, labels=labels, automatic=automatic
+        )
 
     def transform(self, X: Any) -> Windows:
         """The windows of ``X``, which reach back into the remembered rows where dates prove that they should."""
@@ -241,8 +248,7 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def latest(self) -> Windows:
         """One window for each remembered series: that of the step after its last."""
         self._require_dates("Pass the history")
-        series, position = np.arange(self.tail_.n_series), self.tail_.bounds[1:]
-        return Windows(self.tail_, series, position, self.seq_len_, self.schema_, self.means_, labels=self.labels_)
+        return self._windows(self.tail_, np.arange(self.tail_.n_series), self.tail_.bounds[1:], self.labels_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The columns of the lag table: ``<channel>_lag<k>`` from the oldest step on, then the known ones."""

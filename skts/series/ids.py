@@ -40,8 +40,10 @@ def _number_column(column: Any) -> tuple[np.ndarray, np.ndarray]:
         raise ValueError(f"Column {column.name!r} has no id in row {codes.argmin()}. Drop such rows or fill it.")
     if isinstance(labels[0], tuple):
         raise ValueError(f"Column {column.name!r} holds tuples. Give each part a column, and pass a list as id_col.")
-    rank, labels = pd.factorize(np.array(labels.tolist(), dtype=object), sort=True)
-    return rank.astype(np.int32)[codes], labels
+    if isinstance(labels, pd.CategoricalIndex):  # the order of the categories must not decide that of the series
+        labels = labels.astype(labels.categories.dtype)
+    rank, labels = pd.factorize(labels, sort=True)
+    return rank.astype(np.int32)[codes], np.fromiter(labels.tolist(), object, len(labels))
 
 
 def number_series(columns: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:

@@ -2,12 +2,18 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import pandas as pd
 
 from .frequency import zone_name
 from .table import Table, library_of, to_library
+
+
+@cache
+def _no_times(unit: str, zone: str | None) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex([], dtype=pd.DatetimeTZDtype(unit, zone) if zone else f"M8[{unit}]")
 
 
 @dataclass
@@ -41,7 +47,7 @@ class Labels:
 
     def no_times(self) -> pd.DatetimeIndex:
         """An empty index with the user's resolution and zone."""
-        return pd.DatetimeIndex([], dtype=pd.DatetimeTZDtype(self.unit, self.zone) if self.zone else f"M8[{self.unit}]")
+        return _no_times(self.unit, self.zone)
 
     def in_library(self, frame: pd.DataFrame) -> Any:
         """A result in the user's library."""

@@ -66,7 +66,7 @@ def opening_slots(ticks: np.ndarray, step: int, day: int) -> np.ndarray | None:
     time_of_week = weekday[:, None] * per_day + np.arange(per_day)
 
     closed_daily = _closed(time_of_week[examined] % per_day, present[examined], per_day)
-    is_open = open_weekdays(dates, weekends_close=closed_daily.any())[:, None] & ~closed_daily
+    is_open = open_weekdays(dates, weekends_close=bool(closed_daily.any()))[:, None] & ~closed_daily
     examined &= is_open[weekday]
     is_open &= ~_closed(time_of_week[examined], present[examined], 7 * per_day, least=3).reshape(7, per_day)
     if is_open.all() or not _kept_to(present, examined & is_open[weekday]):

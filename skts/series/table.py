@@ -53,7 +53,8 @@ def to_library(frame: pd.DataFrame, library: str, dates: list[str]) -> Any:
         return frame
     dates = [name for name in frame.index.names if name in dates]
     frame = flatten_quantiles(frame).reset_index(drop=frame.index.names == [None]).rename(columns=str)
-    out = nw.from_arrow(frame, backend=nw.Implementation.from_string(library))
+    backend: Any = nw.Implementation.from_string(library)
+    out = nw.from_arrow(frame, backend=backend)
     return (out.with_columns(nw.col(dates).cast(nw.Date)) if dates else out).to_native()
 
 

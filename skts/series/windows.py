@@ -38,6 +38,7 @@ class Windows:
     labels: Labels = field(default_factory=Labels)
     targets: "Targets | None" = None  # what the Windowizer found y to be, in fit only
     measured: tuple[np.ndarray, Scaling] | None = None  # the values that fit has measured, and their statistics
+    automatic: bool = False  # whether seq_len was chosen by "auto", and so may differ in a further fit
 
     dtype = np.dtype(np.float64)
     ndim = 2
