@@ -16,7 +16,7 @@ from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import GridSearchCV
 from sklearn.multioutput import MultiOutputRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, QuantileTransformer
+from sklearn.preprocessing import PowerTransformer, QuantileTransformer, StandardScaler
 
 from skts import TimeSplit, Windowizer, backtest, forecast, scorer
 from skts.evaluation import result
@@ -164,6 +164,11 @@ def test_a_transformed_target_keeps_its_name_its_past_and_its_quantiles(placemen
     assert_allclose(frame.actual, rows.sold[-100:])
     assert_allclose(outcome.calibration().below, [0.1, 0.6, 0.9], atol=0.12)
     assert outcome.metrics(season=7)["mase"] < 1
+
+
+def test_the_name_survives_a_scaler_in_front_too():
+    model = TransformedTargetRegressor(make_pipeline(StandardScaler(), recent(28, season=7)), **TRANSFORMS["log"])
+    assert_allclose(forecast(model.fit(SOLD, SOLD.sold), SOLD)["sold"], SOLD.sold[-7:-1], rtol=1e-5)
 
 
 def test_a_decreasing_transform_turns_a_lower_bound_into_an_upper_one():

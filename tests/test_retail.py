@@ -94,6 +94,13 @@ def test_a_new_series_takes_its_spread_from_its_kind(kind, ridge):
         forecast(pipe, history, future=plan.drop(columns="kind"))
 
 
+def test_a_series_whose_rows_observe_nothing_is_new_too():
+    history = PAST.assign(sold=PAST.sold.mask(only(PAST, 3, "a")))
+    pipe = recent(win=IDS, **WEEKLY).fit(history)
+    with pytest.warns(ShortHistoryWarning):
+        assert_allclose(forecast(pipe).sold[3, "a"], 80 * (1 + (DAYS[120:].day_of_week >= 5)), rtol=0.2)
+
+
 def test_update_reaches_every_member_and_can_be_repeated():
     members = [("a", recent(win=IDS, **WEEKLY)), ("b", recent(7, IDS, season=7))]
     early = PAST[PAST.day < DAYS[118]]

@@ -68,7 +68,8 @@ class ErrorPool:
         enough = own >= self.needed and (own >= 5 * self.steps or 4 * own >= cloned)
         has_training_rows = 2 * len(trial.rows_before(end)) >= trial.history.route.windowizer.n_samples_seen_
         if not enough and cloned >= self.needed and has_training_rows:
-            trial = trial.of_other(fit_clone(_refittable(trial.estimator), *trial.data_before(cut)))
+            model = fit_clone(_refittable(trial.estimator), *trial.data_before(cut))
+            trial = Trial.of(model, trial.history.X, trial.y, self.steps)
             trained = trial.trained(fitted_only=True)  # later than the cut if a frozen part kept its training
             start = cut if trained is None else np.maximum(cut, trained)
         if self._count(start, end) < self.needed:

@@ -12,7 +12,7 @@ from ..forecasting.chunks import TICKS, join, predict, read_levels, split, with_
 from ..forecasting.composites import read_steps, transform_with
 from ..forecasting.future import final_windows
 from ..forecasting.history import History, routes_of
-from ..forecasting.newcomers import pool_donors, with_donors
+from ..forecasting.newcomers import never_observed, pool_donors, with_donors
 from ..forecasting.protocol import Forecast, Forecaster
 from ..forecasting.totals import GRID, Totals
 from ..forecasting.wrappers import clip_quantiles
@@ -74,26 +74,33 @@ def forecast(
     >>> forecast(pipe, df, quantiles=[0.1, 0.9]).columns.tolist()
     [('load', 0.1), ('load', 0.9)]
     """
-    histories, levels = History.of(estimator, history, as_history=True), read_levels(quantiles)
-    main, steps, names = histories[0], read_steps(estimator, steps), histories[0].route.names
-    size = steps * len(names) * len(levels or [0])
-    require_memory(32 * len(main.lengths) * size, f"A forecast of {steps:,} steps", "Ask for fewer.")
-    finals = [final_windows(one, steps, future) for one in histories]
-    origins, new = finals[0]
-    warn_of_short_history(origins.at(origins.series[~new], origins.position[~new]), stacklevel=2)
+    if isinstance(history, int):
+        raise ValueError(f"history is the number {history}. To continue from memory, pass steps={history}.")
+    histories = History.of(estimator, history, as_history=True)
+    main, steps, levels = histories[0], read_steps(estimator, steps), read_levels(quantiles)
+    size = len(main.lengths) * steps * len(main.route.names) * len(levels or [0])
+    require_memory(32 * size, f"A forecast of {steps:,} steps", "Ask for fewer.")
 
-    windows = [with_donors(one, *final, steps) for one, final in zip(histories, finals)]
+    finals = [final_windows(one, steps, future) for one in histories]
+    origins, rowless = finals[0]
+    warn_of_short_history(origins.at(origins.series[~rowless], origins.position[~rowless]), stacklevel=2)
+    new = rowless | never_observed(main, origins)
+    windows = [with_donors(one, own, new, steps) for one, (own, _) in zip(histories, finals)]
+
     forecaster = open_estimator(estimator, histories, windows, steps)
-    if cumulative:
-        forecaster, size = Totals(forecaster), size + steps * len(names) * len(GRID) * bool(levels)
-    parts = split(windows[0], size, TICKS)
-    ahead = join(
-        [predict(forecaster, part, len(names), levels) for part in with_progress(parts, len(parts), "forecast")]
-    )
+    forecaster = Totals(forecaster) if cumulative else forecaster
+    ahead = _predict_in_parts(forecaster, windows[0], len(main.route.names), levels)
     if levels and ahead.quantiles is None:
         pool = ErrorPool(Trial(estimator, histories, None, steps), main.lengths, levels, cumulative)
         ahead = _with_conformal_quantiles(ahead, forecaster, pool, main, windows[0])
     return _labelled(pool_donors(ahead, new, levels), main, origins, levels)
+
+
+def _predict_in_parts(forecaster: Forecaster, windows: Windows, targets: int, levels: list[float] | None) -> Forecast:
+    """The forecasts from all windows, with a progress bar if they take long."""
+    each = 1 if levels is None else 1 + len(levels) + len(GRID) * isinstance(forecaster, Totals)
+    parts = split(windows, forecaster.horizon_ * targets * each, TICKS)
+    return join([predict(forecaster, part, targets, levels) for part in with_progress(parts, len(parts), "forecast")])
 
 
 def _with_conformal_quantiles(

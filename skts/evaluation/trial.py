@@ -41,10 +41,6 @@ class Trial:
         """The trial of an estimator on the rows ``X``, whose targets are ``y`` or else columns of ``X``."""
         return cls(estimator, History.of(estimator, X), y, steps)
 
-    def of_other(self, estimator: Any, as_history: bool = False) -> "Trial":
-        """The trial of another estimator on the same rows."""
-        return Trial(estimator, History.of(estimator, self.history.X, as_history), self.y, self.steps)
-
     @cached_property
     def actual(self) -> np.ndarray:
         """The targets at every position of the history's panel, in the user's units, and NaN if unobserved."""
@@ -79,7 +75,8 @@ class Trial:
 
     def actual_between(self, start: np.ndarray | None, until: np.ndarray) -> np.ndarray:
         """A copy of :attr:`actual` in which only each series' offsets from ``start`` to before ``until`` are left."""
-        offset = np.arange(len(self.actual)) - self.history.first.repeat(lengths := self.history.windows.panel.lengths)
+        lengths = self.history.windows.panel.lengths
+        offset = np.arange(len(self.actual)) - self.history.first.repeat(lengths)
         kept = (offset < until.repeat(lengths)) & (start is None or offset >= start.repeat(lengths))
         return np.where(kept[:, None], self.actual, np.nan)
 

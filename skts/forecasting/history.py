@@ -61,10 +61,25 @@ class Route:
     @cached_property
     def names(self) -> list[Any]:
         """The names of the user's targets."""
-        names = self.targets.names
-        if not self.transformers or self.targets.channels is None or self.is_columns_of_x():
+        names, channels = self.targets.names, self.targets.channels
+        if channels is None:
             return names
-        return ["y"] if len(names) == 1 else [f"y{k}" for k in range(len(names))]
+        if not self.is_columns_of_x():
+            return ["y"] if len(names) == 1 else [f"y{k}" for k in range(len(names))]
+        schema = self.windowizer.schema_
+        numbered = not schema.named and names == [schema.numeric[channel] for channel in channels]
+        columns = self._columns_after_steps() if numbered else None
+        return names if columns is None else [columns[number] for number in names]
+
+    def _columns_after_steps(self) -> list[str] | None:
+        """The names of the columns that the steps in front turned into an array, if those steps tell them."""
+        tell = all(hasattr(step, "get_feature_names_out") for step in self.before)
+        if not (self.before and tell and hasattr(self.before[0], "feature_names_in_")):
+            return None
+        columns = self.before[0].feature_names_in_
+        for step in self.before:
+            columns = step.get_feature_names_out(columns)
+        return list(columns)
 
 
 def _routes(estimator: Any, before: tuple[Any, ...], transformers: tuple[Any, ...]) -> Iterator[Route]:

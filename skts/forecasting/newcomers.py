@@ -14,7 +14,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..series.ids import id_columns
-from ..series.panel import cut
+from ..series.panel import cut, find_ids
 from ..series.seasons import seasons
 from ..series.windows import Windows
 from .history import History
@@ -112,6 +112,11 @@ def _same_season(donors: Windows, start: np.ndarray) -> np.ndarray:
     return donors.position - (donors.panel.steps(donors.series, donors.position) - start) % season
 
 
+def _level_channels(history: History) -> list[int]:
+    """The channels that show a series' level: the targets, or all if those are not among them."""
+    return history.targets.channels or list(range(len(history.windows.schema.numeric)))
+
+
 def _borrow(remembered: Windows, channels: list[int], new: Windows) -> tuple[np.ndarray, np.ndarray] | None:
     """The channels and known columns of ``DONORS`` windows for each new series, or None if there is no donor."""
     usable, levels = _usable(remembered, channels)
@@ -132,6 +137,20 @@ def _borrow(remembered: Windows, channels: list[int], new: Windows) -> tuple[np.
     return values, known
 
 
+def never_observed(history: History, windows: Windows) -> np.ndarray:
+    """Which windows are of a series that has rows, but no observed value in them or in memory. It is new too."""
+    panel, channels = windows.panel, _level_channels(history)
+    if panel.ids is None or windows.schema.frequency is None:
+        return np.zeros(len(windows), bool)
+    blank = np.isnan(panel.last_observed(windows.series, windows.position)[0][:, channels]).all(1)
+    if blank.any():
+        tail = history.route.windowizer.latest().panel
+        match = find_ids(tail.ids, panel.ids[windows.series[blank]], 0)
+        remembered = tail.last_observed(np.arange(tail.n_series), tail.bounds[1:])[0][:, channels]
+        blank[blank] = (match < 0) | np.isnan(remembered[match]).all(1)
+    return blank
+
+
 def with_donors(history: History, windows: Windows, new: np.ndarray, steps: int) -> Windows:
     """One window for each series, except that each ``new`` one has ``DONORS`` borrowed ones in a row."""
     if not new.any():
@@ -140,9 +159,8 @@ def with_donors(history: History, windows: Windows, new: np.ndarray, steps: int)
     repeated = windows.at(windows.series.repeat(counts), windows.position.repeat(counts)).isolated(steps)
     if windows.schema.frequency is None:  # then nothing is remembered, and the model has only its typical level
         return repeated
-    channels = history.targets.channels or list(range(len(windows.schema.numeric)))
     newcomers = windows.at(windows.series[new], windows.position[new])
-    borrowed = _borrow(history.route.windowizer.latest(), channels, newcomers)
+    borrowed = _borrow(history.route.windowizer.latest(), _level_channels(history), newcomers)
     for whole, part in zip((repeated.panel.values, repeated.panel.known), borrowed or ()):
         whole.reshape(len(repeated), length + steps, whole.shape[1])[new.repeat(counts), :length] = part
     return repeated
