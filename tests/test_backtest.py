@@ -74,7 +74,7 @@ def test_metrics_match_the_frame(monkeypatch):
 
     pd.testing.assert_series_equal(outcome.metrics(), expected(rows))
     for by in ("step", "target", "id", "origin"):
-        assert_allclose(outcome.metrics(by), rows.groupby(by).apply(expected))
+        assert_allclose(outcome.metrics(by), rows.groupby(by)[["actual", "forecast", "naive", "q0.1", "q0.9"]].apply(expected))
     assert_allclose(outcome.metrics(standardize=True)["mse"], (((rows.actual - rows.forecast) / rows.sd) ** 2).mean())
 
 
