@@ -10,12 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.pipeline import make_pipeline
 
 from skts import ShortHistoryWarning, TimeSplit, Windowizer, load, save
 from skts.series.panel import cut
 from skts.series.warnings import warn_of_short_history
 
-from .registry import waves
+from .registry import small, waves
 
 DAYS = pd.date_range("2024-01-01", periods=30, name="t")
 IDS = ["store", "item"]
@@ -57,6 +58,19 @@ def test_several_ids_in_columns_or_levels_are_one_id():
         assert index.names == [*IDS, "t"]
         assert index.tolist() == [(store, item, pd.Timestamp("2024-01-31")) for store in (1, 2) for item in "ab"]
     assert len(next(TimeSplit(1, test_size=2).split(frame.set_index([*IDS, "t"])))[1]) == 8
+
+
+def test_imputers_and_detectors_take_several_ids():
+    frame = shop().assign(sold=lambda d: np.sin(d.sold))
+    joined = frame.assign(key=frame.store.astype(str) + frame["item"]).drop(columns=IDS)
+    results = []
+    for X, id_col in [(frame, IDS), (joined, "key")]:
+        gappy = X.assign(sold=X.sold.mask(X.index % 7 == 0))
+        filled = small("DLinear", "Imputer", seq_len=8, id_col=id_col).fit_transform(gappy).sold
+        detector = make_pipeline(Windowizer(8, id_col=id_col), small("DLinear", "Detector")).fit(X)
+        results.append([filled, detector.score_samples(X)])
+    assert np.isfinite(results[0]).all()
+    assert_allclose(*results)
 
 
 @pytest.mark.parametrize(("column", "dtype"), [("store", str), ("promo", str), ("promo", bool), ("tag", int)])

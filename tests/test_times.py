@@ -61,7 +61,14 @@ SPELLINGS = {
         "%Y%m%d",
         " %d %B %Y ",
     ],
-    "h": ["%m/%d/%Y %I:%M %p", "%d.%m.%Y %H:%M:%S", "%d/%m/%Y, %H:%M", "%Y-%m-%dT%H:%M", "%a %b %d %H:%M:%S %Y"],
+    "h": [
+        "%m/%d/%Y %I:%M %p",
+        "%d.%m.%Y %H:%M:%S",
+        "%d/%m/%Y, %H:%M",
+        "%H:%M %d-%m-%Y",
+        "%Y-%m-%dT%H:%M",
+        "%a %b %d %H:%M:%S %Y",
+    ],
     "MS": ["%b %Y", "%B %Y", "%b-%y", "%Y-%m", "%m/%Y", "%YM%m", "%d/%m/%Y", "%m/%d/%Y"],
     "W-MON": ["%G-W%V"],
 }

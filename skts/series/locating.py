@@ -39,8 +39,10 @@ def _refuse_irregular(table: Table, times: pd.Index, frequency: Frequency, rows:
     usual = phases[np.where(phases == OFF_GRID, 0, counts).argmax()]
     row = rows[frequency.fits(times, step, phase, np.full(len(rows), usual)).argmin()]
     if frequency.kind in ("hours", "business") and (phase[rows == row] == OFF_GRID).all():
+        always = "D" if frequency.kind == "business" else frequency.freq
         remedy = (
-            f"If it is a closed time, drop the row. To make every time a step, fit with freq={_always(frequency)!r}."
+            "If it is a closed time, drop the row. To make every time a step, fit with a row for each, NaN where "
+            f"nothing was observed, or with Windowizer(freq={always!r})."
         )
     else:
         remedy = (
@@ -50,11 +52,6 @@ def _refuse_irregular(table: Table, times: pd.Index, frequency: Frequency, rows:
     raise ValueError(
         f"Times are irregular: {table.describe(row)} is off the grid of frequency {frequency.name!r}. {remedy}"
     )
-
-
-def _always(frequency: Frequency) -> str | None:
-    """The alias of a frequency with closed times, without them."""
-    return "D" if frequency.kind == "business" else frequency.freq
 
 
 def locate_rows(table: Table, frequency: Frequency, earlier: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

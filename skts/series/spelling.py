@@ -106,7 +106,7 @@ def _read_wall_clock(text: pd.Index, name: str, order: str | None) -> tuple[pd.D
 
 def _split_utc_offsets(text: pd.Index, name: str) -> tuple[pd.Index, pd.TimedeltaIndex | None]:
     """The text without its UTC offsets, and those offsets if it has any."""
-    carries = np.asarray(text.str.contains(r"\d:\d\d.*(?:Z|UTC|GMT|[+-]\d\d:?(?:\d\d)?)$"), bool)
+    carries = np.asarray(text.str.contains(r"\d:\d\d[\d:.]* ?(?:Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d:?(?:\d\d)?)$"), bool)
     if not carries.any():
         return text, None
     if not carries.all():
