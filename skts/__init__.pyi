@@ -8,6 +8,7 @@ from .estimators.dlinear import DLinearClassifier as DLinearClassifier
 from .estimators.dlinear import DLinearDetector as DLinearDetector
 from .estimators.dlinear import DLinearImputer as DLinearImputer
 from .estimators.dlinear import DLinearRegressor as DLinearRegressor
+from .estimators.forecaster import ExternalTargetWarning as ExternalTargetWarning
 from .estimators.informer import InformerClassifier as InformerClassifier
 from .estimators.informer import InformerDetector as InformerDetector
 from .estimators.informer import InformerImputer as InformerImputer
@@ -16,11 +17,14 @@ from .estimators.patchtst import PatchTSTClassifier as PatchTSTClassifier
 from .estimators.patchtst import PatchTSTDetector as PatchTSTDetector
 from .estimators.patchtst import PatchTSTImputer as PatchTSTImputer
 from .estimators.patchtst import PatchTSTRegressor as PatchTSTRegressor
-from .estimators.regressor import ExternalTargetWarning as ExternalTargetWarning
 from .estimators.tcn import TCNClassifier as TCNClassifier
 from .estimators.tcn import TCNDetector as TCNDetector
 from .estimators.tcn import TCNImputer as TCNImputer
 from .estimators.tcn import TCNRegressor as TCNRegressor
+from .estimators.tide import TiDEClassifier as TiDEClassifier
+from .estimators.tide import TiDEDetector as TiDEDetector
+from .estimators.tide import TiDEImputer as TiDEImputer
+from .estimators.tide import TiDERegressor as TiDERegressor
 from .estimators.timemixer import TimeMixerClassifier as TimeMixerClassifier
 from .estimators.timemixer import TimeMixerDetector as TimeMixerDetector
 from .estimators.timemixer import TimeMixerImputer as TimeMixerImputer

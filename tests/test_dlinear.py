@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from skts import DLinearRegressor, Windowizer, WindowNormalizer, backtest, forecast
 from skts.nn.decomposition import decompose
 from skts.nn.normalization import InstanceNorm
-from skts.training import exact, ridge
+from skts.training import ridge, window_sums
 
 from .registry import pipeline, waves
 
@@ -55,7 +55,7 @@ def test_the_solution_does_not_depend_on_how_the_work_is_cut(monkeypatch):
     values = np.random.default_rng(0).normal(size=(400, 3)).cumsum(0)
     values[100, 1] = np.nan
     whole = weights(pipeline().fit(values)["m"])
-    monkeypatch.setattr(exact, "BLOCK", 150)
+    monkeypatch.setattr(window_sums, "BLOCK", 150)
     monkeypatch.setattr(ridge, "GROUP_BYTES", 1)
     assert_allclose(weights(pipeline().fit(values)["m"]), whole, atol=1e-6)
 
@@ -70,7 +70,7 @@ def test_individual_solves_each_channel_alone():
 @pytest.mark.parametrize("individual", [False, True])
 def test_adam_approaches_the_exact_solution(individual):
     frame = waves(600, noise=0.3)
-    options = {"individual": individual, "validation_fraction": 0, "epoch_size": None}
+    options = {"individual": individual, "loss": "mse", "validation_fraction": 0, "epoch_size": None}
     solved = pipeline(alpha=1e-6, **options).fit(frame).predict(frame)[24:]
     distances = [
         np.abs(pipeline(solver="adam", max_epochs=epochs, **options).fit(frame).predict(frame)[24:] - solved).mean()

@@ -11,10 +11,10 @@ from .registry import every_family, panel, pipeline, small, waves
 from .test_tasks import samples
 
 
-def run(estimator, folder, *feeds):
-    to_onnx(estimator, folder / "model.onnx")
+def run(estimator, folder, *feeds, quantiles=None):
+    to_onnx(estimator, folder / "model.onnx", quantiles=quantiles)
     session = onnxruntime.InferenceSession(folder / "model.onnx")
-    return [session.run(None, feed)[0] for feed in feeds]
+    return [session.run(None, feed)[-1] for feed in feeds]
 
 
 @every_family
@@ -34,6 +34,17 @@ def test_forecasts_with_panels_gaps_and_covariates(family, tmp_path):
     whole, one = run(pipe, tmp_path, feed, {name: value[:1] for name, value in feed.items()})
     assert_allclose(whole.reshape(-1, 1), forecast(pipe, history, future=future), atol=1e-4, rtol=0)
     assert_allclose(one, whole[:1], atol=1e-4)
+
+
+@pytest.mark.parametrize("family", ["DLinear", "TiDE"])
+def test_quantiles_of_counts_and_of_logarithms(family, tmp_path):
+    frame = panel(scales=(1, 10, 0.1))
+    noise = np.random.default_rng(0).normal(size=len(frame))
+    frame["y"] = np.exp(frame.index % 120 / 30 + noise / 20) if family == "DLinear" else (noise > 0.5) * frame.y
+    pipe = pipeline(family, win={"id_col": "id"}).fit(frame)
+    assert family != "DLinear" or pipe["m"].uses_logarithms_
+    (bands,) = run(pipe, tmp_path, onnx_inputs(pipe, frame), quantiles=[0.05, 0.5, 0.95])
+    assert_allclose(bands.reshape(-1, 3), forecast(pipe, frame, quantiles=[0.05, 0.5, 0.95]), rtol=1e-3, atol=1e-3)
 
 
 @every_family

@@ -11,7 +11,8 @@ from skorch.callbacks import Callback
 
 from skts import forecast
 from skts.training.augmentation import mix
-from skts.training.losses import Loss, suitable_loss
+from skts.training.losses import Loss
+from skts.training.training_set import Columns
 
 from .registry import pipeline, waves
 
@@ -41,12 +42,13 @@ def test_unobserved_targets_give_no_loss_and_no_gradient(name, seed, steps, shar
 @given(SEEDS, st.integers(1, 9), st.floats(0, 0.99))
 def test_mixing_keeps_linear_relations_and_invents_no_observation(seed, batch, share):
     random = np.random.default_rng(seed)
-    x, along, across = (torch.tensor(random.normal(size=shape)).float() for shape in ((batch, 6, 3), (4, 6), (3, 2)))
-    mixed, y = mix(x, along @ x @ across, share, random)
-    assert_allclose(y, along @ mixed @ across, atol=1e-4)
+    x, along = (torch.tensor(random.normal(size=shape)).float() for shape in ((batch, 6, 3), (4, 6)))
+    along += (1 - along.sum(1, keepdim=True)) / 6  # a forecast that follows the level
+    mixed, y = mix(x, along @ x, share, random)
+    assert_allclose(y, along @ mixed, atol=1e-4)
+    assert_allclose(mixed.mean(1), x.mean(1), atol=1e-4)
     x[0, 2, 1] = torch.nan
-    gaps = mix(x, x, share, random)[0].isnan()
-    assert gaps[0, 2, 1] and gaps.sum() <= 2
+    assert_array_equal(mix(x, x, share, random)[0].isnan(), x.isnan())
 
 
 def test_the_share_of_windows_is_mixed():
@@ -59,10 +61,10 @@ def test_validation_windows_are_not_mixed():
 
     class Record(Callback):
         def on_batch_begin(self, net, batch, training, **kwargs):
-            seen[training] += batch.target.ravel().tolist()
+            seen[training] += batch.target[0][batch.target[1]].tolist()
 
-    pipeline("PatchTST", callbacks=[Record()]).fit(np.tile([[0.0], [1.0]], (150, 1)))
-    assert set(np.round(seen[False], 4)) == {-1, 1} and len(set(seen[True])) > 20
+    pipeline("PatchTST", callbacks=[Record()]).fit(np.tile([[0.0], [1.0], [2.0], [3.0], [4.0], [5.0]], (50, 1)))
+    assert len(set(np.round(seen[False], 4))) == 6 and len(set(seen[True])) > 20
 
 
 def test_windows_with_known_covariates_are_not_mixed():
@@ -87,7 +89,9 @@ def test_the_automatic_loss_sees_sparsity_in_any_units(seed, scale, offset, miss
     random = np.random.default_rng(seed)
     columns = [random.poisson(0.3, 500), random.poisson(30, 500), np.zeros(500), np.full(500, np.nan)]
     values = np.where(random.random((500, 4)) < missing, np.nan, np.column_stack(columns) * scale + offset)
-    assert [suitable_loss(values, chosen) for chosen in ([0], [0, 1, 2], [1], [1, 2, 3])] == ["mse"] * 2 + ["mae"] * 2
+    values[0, 0] = offset - 5 * scale  # a refund
+    sparse = [Columns(values, None, None, None, chosen).is_sparse() for chosen in ([0], [0, 1, 2], [1], [1, 2, 3])]
+    assert sparse == [True, True, False, False]
 
 
 @pytest.mark.parametrize("mixup", [0, 0.5])

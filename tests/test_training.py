@@ -72,10 +72,11 @@ def test_training_targets_never_overlap_the_latest_rows(lengths, seq_len, horizo
 
 def test_early_stopping_restores_the_best_weights():
     noise = np.random.default_rng(0).normal(size=(200, 1))
-    pipe = pipeline(seq_len=60, solver="adam", lr=1e-2, max_epochs=60, patience=3).fit(noise)
+    options = {"solver": "adam", "lr": 1e-2, "train_on_latest": False}
+    pipe = pipeline(seq_len=60, max_epochs=60, patience=3, **options).fit(noise)
     losses = pipe["m"].history_[:, "valid_loss"]
     assert isinstance(pipe["m"].net_, NeuralNet) and len(losses) == np.argmin(losses) + 4 < 60
-    shorter = pipeline(seq_len=60, solver="adam", lr=1e-2, max_epochs=int(np.argmin(losses)) + 1).fit(noise)
+    shorter = pipeline(seq_len=60, max_epochs=int(np.argmin(losses)) + 1, **options).fit(noise)
     assert_array_equal(pipe.predict(noise), shorter.predict(noise))
     assert len(pipe.set_params(m__validation_fraction=0, m__max_epochs=9).fit(noise)["m"].history_) == 9
 
@@ -199,5 +200,5 @@ class Offset(torch.nn.Module):
 
 
 def test_gradients_of_a_loss_with_parameters_do_not_pile_up():
-    model = pipeline(loss=Offset, optimizer=torch.optim.SGD, lr=0.01).fit(DATA)["m"]  # two steps
+    model = pipeline(loss=Offset, optimizer=torch.optim.SGD, lr=0.01, train_on_latest=False).fit(DATA)["m"]  # two steps
     assert_allclose(model.net_.criterion_.loss.offset.item(), -0.02, rtol=1e-6)

@@ -1,6 +1,5 @@
 """The DLinear estimators."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import numpy as np
 from ..nn.dlinear import DLinear
 from ..nn.heads import ForecastHead
 from ..parameters import NON_NEGATIVE, one_of, parameter, parameters
-from ..series.windows import Windows
-from ..training.builder import BatchBuilder
-from ..training.exact import TrainingSet, solve_dlinear, solve_past
+from ..training.checks import CLEARLY_BETTER, Sample
+from ..training.exact import ALL, TRAIN, BackboneSolver, ReadoutSolver, in_logarithms
+from ..training.training_set import TrainingSet
 from . import options
 from .classifier import NeuralClassifier
 from .detector import NeuralDetector
@@ -22,7 +21,7 @@ from .regressor import NeuralRegressor
 class _DLinear:
     kernel_size: int = options.kernel_size()
     individual: bool = parameter(False, "bool", "Give each channel its own weights.", "boolean")
-    lr: float = 3e-3
+    lr: Any = 3e-3
 
     _backbone = DLinear
 
@@ -35,7 +34,8 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     """Forecast with DLinear (Zeng et al., 2023).
 
     With squared loss the model is a ridge regression, and is solved outright. ``normalize`` only centres each
-    window, which keeps it linear.
+    window, which keeps it linear. While ``loss`` and ``alpha`` are both "auto", noisy windows weigh less in that
+    regression, and positive series are taken as logarithms if the validation rows prefer that.
 
     Attributes
     ----------
@@ -43,6 +43,8 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         The solver that gave the weights.
     alpha_ : float, ndarray or None
         The exact solver's penalty, per channel if ``individual``.
+    uses_logarithms_ : bool
+        Whether the weights apply to the logarithms of the series.
     seasonal_coef_, trend_coef_ : ndarray of shape ([channels,] pred_len, seq_len)
         The weights of the seasonal part and of the trend.
 
@@ -56,7 +58,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     (24, 3)
     """
 
-    loss: Any = "mse"
+    lr: Any = "auto"
     mixup: float = 0.0
     solver: str = parameter(
         "auto",
@@ -74,39 +76,77 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         one_of("auto"),
     )
 
-    def _optimise(
-        self, head: ForecastHead, windows: Windows, training_set: TrainingSet, seed: int, pretrained: bool = False
-    ) -> None:
-        assert isinstance(head.backbone, DLinear)
-        paired = not head.free or (not self.windowed_ and head.outputs == head.backbone.layout.channels)
+    def _obstacle(self, head: ForecastHead, data: TrainingSet) -> str | None:
+        """What calls for gradient steps, if anything does."""
         obstacles = {
-            "a loss other than 'mse'": self.loss != "mse",
+            "a loss other than 'auto' and 'mse'": self.loss not in ("auto", "mse"),
             "known covariates": head.effects is not None,
-            "targets that are not channels of X": not paired,
+            "targets that are not channels of X": not self._pairs_channels(head),
+            "weights other than 0 and 1": data.weighted,
             "callbacks": bool(self.callbacks),
             "a warm start": self.__sklearn_is_fitted__(),
             "distributed training": self.distributed,
         }
-        obstacle = next((name for name, present in obstacles.items() if present), None)
+        return next((name for name, present in obstacles.items() if present), None)
+
+    def _pairs_channels(self, head: ForecastHead) -> bool:
+        """Whether each target follows from one channel, as the exact solver assumes."""
+        return not head.free or (not self.windowed_ and head.outputs == head.backbone.layout.channels)
+
+    def _learn(self, head: ForecastHead, data: TrainingSet, seed: int, pretrained: bool = False) -> bool:
+        obstacle = self._obstacle(head, data)
         if self.solver == "exact" and obstacle:
             raise ValueError(f"solver='exact' cannot handle {obstacle}. Use solver='auto' or 'adam'.")
         self.solver_ = "adam" if obstacle or self.solver == "adam" else "exact"
         self.alpha_: float | np.ndarray | None = None
-        pretrained = self.solver != "adam" and paired and not self.__sklearn_is_fitted__()
-        if pretrained:
-            # Weights that early stopping will judge must not have seen the validation rows.
-            final = "all" if self.solver_ == "exact" else "train"
-            self.alpha_ = solve_dlinear(head.backbone, training_set, self.alpha, final)
+        if self.solver == "adam" or not self._pairs_channels(head) or self.__sklearn_is_fitted__():
+            return super()._learn(head, data, seed)
+        # Weights that the validation rows will judge must not have seen them, so the solution for all comes last.
+        sample = Sample(data, self.encoding_, self._device(), self.periods_in_data_) if self.windowed_ else None
+        solvers: list[BackboneSolver | ReadoutSolver] = [self._solve_backbone(head.eval(), data, sample)]
         if self.solver_ == "adam":
-            super()._optimise(head, windows, training_set, seed, pretrained)
-            return
+            return super()._learn(head, data, seed, pretrained=True)
         if head.past is not None and not head.free:
-            solve_past(
-                head.eval(), BatchBuilder(windows, self.encoding_, windows.seq_len, 0, self._device()), training_set
-            )
-        if self.windowed_:
-            self.trained_span_ = replace(self.trained_span_, held_out=np.zeros_like(self.trained_span_.until))
+            solvers.append(ReadoutSolver(head, data, self.encoding_))
+            solvers[-1].solve(TRAIN)
+        self._calibrate(head, sample)
+        for solver in reversed(solvers) if self.train_on_latest else ():
+            solver.solve(ALL)
         self._adopt(head)
+        return self.train_on_latest
+
+    def _solve_backbone(self, head: ForecastHead, data: TrainingSet, sample: Sample | None) -> BackboneSolver:
+        """Solve for the training rows, on the values or on their logarithms."""
+        assert isinstance(head.backbone, DLinear)
+        automatic = self.loss == "auto" and self.alpha == "auto" and sample is not None
+        period = [*self.periods_in_data_, 1][0] if automatic else None
+        solver = BackboneSolver(head.backbone, data, self.alpha, period)
+        solver.solve(TRAIN)
+        if automatic and sample is not None and self._may_take_logarithms(head, data):
+            error, head.scale = sample.error(head), "log"
+            logged = BackboneSolver(head.backbone, in_logarithms(data), self.alpha, period)
+            logged.solve(TRAIN)
+            if sample.error(head) < CLEARLY_BETTER * error:
+                solver = logged
+            else:
+                head.scale = None
+                solver.solve(TRAIN)
+            self._set_in_blueprint(scale=head.scale)
+        self.alpha_ = solver.alpha
+        return solver
+
+    @staticmethod
+    def _may_take_logarithms(head: ForecastHead, data: TrainingSet) -> bool:
+        """Whether all channels are positive targets, whose variation is not lost beside their level."""
+        inputs = data.inputs
+        plain = head.past is None and head.backbone.layout.normalization == "mean" and data.usual_outputs is inputs
+        positive = not (inputs.extremes[0] <= 0).any() and (inputs.loc > 0).all()
+        return bool(plain and positive and np.median(inputs.scale / inputs.loc) > 0.01)
+
+    @property
+    def uses_logarithms_(self) -> bool:
+        """Whether the weights apply to logarithms."""
+        return self.blueprint_["head"]["scale"] == "log"
 
     def _normalization(self) -> str | None:
         # Where y is not the continuation of X, a centred linear model could not follow the level.

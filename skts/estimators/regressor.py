@@ -1,80 +1,73 @@
-"""Forecasting behind a Windowizer, and supervised regression on ready-made windows."""
+"""Forecasting with a network behind a Windowizer, and supervised regression on ready-made windows."""
 
-import warnings
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
-from sklearn.utils import Tags, check_array, check_consistent_length
 
+from .._sklearn import Options
 from ..forecasting.protocol import Forecast
-from ..limits import require_memory
 from ..nn.heads import ForecastHead
-from ..parameters import COUNT, SHARE, one_of, parameter, parameters
-from ..series.panel import ranges
+from ..nn.spread import Spread
+from ..parameters import COUNT, POSITIVE, SHARE, one_of, parameter, parameters
 from ..series.span import Span
-from ..series.statistics import Scaling, value_range
+from ..series.statistics import ODD, Scaling
 from ..series.targets import Targets
-from ..series.windows import Windows, sample_windows
-from ..training.augmentation import mix
-from ..training.batches import Batch, Examples
-from ..training.builder import BatchBuilder
-from ..training.cutter import WindowCutter
-from ..training.exact import TrainingSet
-from ..training.losses import Loss, suitable_loss
-from ..training.origins import Origins, held_out, observed_within
+from ..series.windows import Windows
+from ..training.checks import Sample
+from ..training.horizons import Goal, Horizons
+from ..training.inference import Inference
+from ..training.losses import Loss, RelativeLoss
+from ..training.periods import find_periods
+from ..training.plan import Plan
+from ..training.recipe import SMALLEST_EPOCH, automatic_plan, plan_for_latest
+from ..training.split import Split
+from ..training.training_set import TrainingSet
 from .base import NeuralEstimator
-from .inputs import WINDOWIZER_ADVICE, read_samples, require_target
+from .forecaster import SeriesRegressor
 
-SMALLEST_EPOCH = 512  # windows
-
-
-class ExternalTargetWarning(UserWarning):
-    """The target is not a column of ``X``, so its own past is not used."""
-
-
-def _require_observed(values: np.ndarray, columns: list[int], names: list[Any]) -> None:
-    if not np.isnan(values[0, columns]).any():
-        return
-    empty = np.isnan(value_range(values, np.array([0, len(values)]))[0][0, columns])
-    if empty.any():
-        raise ValueError(f"The target {names[empty.argmax()]!r} is all NaN. Drop it, or pass rows that observe it.")
+COVARIATE_BOUND = 10.0  # deviations
 
 
 @parameters
-class NeuralRegressor(RegressorMixin, NeuralEstimator):
-    """Base class of the regressors.
+class NeuralRegressor(SeriesRegressor, NeuralEstimator):
+    """Base class of the regressors that hold a network.
 
     Attributes
     ----------
-    target_channels_ : list or None
-        The column of ``X`` that each target was recognised as, or None if they are not in ``X``.
+    unused_known_ : list
+        The known columns that made the forecasts of the validation rows worse, and that the model ignores.
     net_, module_, history_
         The skorch net, its torch module and its record of the epochs.
     """
 
-    pred_len: int | None = parameter(
-        None,
-        "int or None",
-        "Steps to forecast. None is 1 behind a Windowizer, and the length of y without.",
+    max_epochs: Any = parameter(
+        "auto",
+        'int or "auto"',
+        'The most epochs to train for before the latest rows are added. "auto" is one cycle of the learning rate, '
+        "with a number of steps that follows the amount of data.",
         COUNT,
-        None,
+        one_of("auto"),
     )
-    clip: Any = parameter(
-        None, "(low, high) or None", "Bounds of forecasts and quantiles; either may be None.", tuple, list, None
+    lr: Any = parameter(
+        "auto", 'float or "auto"', 'The learning rate. "auto" suits ``max_epochs``.', POSITIVE, one_of("auto")
     )
-
+    batch_size: Any = parameter(
+        "auto",
+        'int or "auto"',
+        'Windows in a step; -1 for all. "auto" is 32, and up to 256 for short horizons if ``max_epochs`` is "auto".',
+        COUNT,
+        Options(Integral, {-1}),
+        one_of("auto"),
+    )
     loss: Any = parameter(
         "auto",
         '{"auto", "mse", "mae", "huber", "spectral"} or torch loss',
-        'The loss, on standardised values. "mse" aims at the mean and "mae" at the median. "auto" is "mae", but "mse" '
-        'for sparse targets, such as sales that are often 0. "spectral" is mostly the absolute error of the '
-        "horizon's Fourier coefficients.",
+        '"auto" weighs every window alike and aims at the median, but at the mean for sparse targets, such as sales '
+        'that are often 0. The others are taken on standardised values: "mse" aims at the mean and "mae" at the '
+        'median, and "spectral" is mostly the absolute error of the horizon\'s Fourier coefficients.',
         one_of("auto", "mse", "mae", "huber", "spectral"),
         callable,
     )
@@ -82,14 +75,20 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
         0.5,
         "float",
         "The share of training windows to which a random multiple of another is added, against overfitting. Only "
-        "behind a Windowizer without ``known`` columns, for targets that are columns of X.",
+        "behind a Windowizer without ``known`` columns, for targets that are columns of X and are not sparse.",
         SHARE,
+    )
+    train_on_latest: bool = parameter(
+        True,
+        "bool",
+        "End by training on all rows, once the validation rows have chosen the weights and calibrated the quantiles.",
+        "boolean",
     )
 
     _head = ForecastHead
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Learn to forecast.
+        """Learn to forecast, and how far off the forecasts are.
 
         Parameters
         ----------
@@ -100,258 +99,157 @@ class NeuralRegressor(RegressorMixin, NeuralEstimator):
             Otherwise the values to predict: ``(n,)``, ``(n, k)`` or ``(n, pred_len, channels)``.
         """
         with self._fitting() as seed:
-            self._clipped(np.zeros(1))
-            previous = getattr(self, "targets_", None)
-            windows, training_set = self._pose_series(X, y) if isinstance(X, Windows) else self._pose_samples(X, y)
-            if previous is not None and previous.channels != self.targets_.channels:
-                raise ValueError(f"warm_start cannot change the targets from {previous.names}. Set warm_start=False.")
-            head = self._prepare(
-                seed,
-                windows,
-                (windows.seq_len, self.horizon_),
-                len(training_set.columns),
-                mixes_channels=self._mixes_channels(),
-                outputs=len(training_set.columns),
-                targets=self.targets_.channels,
-            )
-            assert isinstance(head, ForecastHead)
-            self._optimise(
-                head, windows.at(training_set.origins.series, training_set.origins.position), training_set, seed
-            )
+            warm = self.__sklearn_is_fitted__()
+            data = self._training_set(*self._learn_targets(X, y, warm))
+            if not warm:
+                self.periods_in_data_ = find_periods(data) if self.targets_.channels else []
+                self.odd_limit_ = ODD
+            head = self._new_head(data, seed)
+            used_latest = self._learn(head, data, seed)
+            if self.windowed_:
+                span = replace(Span.of(data.windows), held_out=data.split.valid.counts * (not used_latest))
+                self.trained_span_ = self.trained_span_.union(span) if warm else span
         return self
 
-    def _cutter(self, values: np.ndarray, bounds: np.ndarray, statistics: Any, length: int) -> WindowCutter:
-        """A cutter that stays on the host until training asks for more."""
-        return WindowCutter(values, bounds, statistics, length, self._device(), windows=0)
+    # What is learned from
 
-    def _learn_output_scaling(self, scaling: Scaling) -> None:
+    def _training_set(self, windows: Windows, targets: Targets, values: np.ndarray | None) -> TrainingSet:
+        """Learn the standardisation, and split the origins."""
+        self._learn_encoding(windows, self.windowed_)
         fitted = getattr(self, "output_scaling_", None)  # there in a warm start
-        self.output_scaling_: Scaling | None = fitted.extended(scaling) if fitted else scaling
-
-    def _pose_series(self, X: Windows, y: Any) -> tuple[Windows, TrainingSet]:
-        self._read_windows(X, reset=not self.__sklearn_is_fitted__())
-        windows = X.without_other_rows()
-        panel, horizon = windows.panel, int(self.pred_len or 1)
-        targets, given = Targets.find(windows, y)
-        if given is not None:
-            _require_observed(given, list(range(given.shape[1])), targets.names)
-        self._learn_encoding(windows, windowed=True)
-        statistics = self.encoding_.scaling.of(panel.ids, panel.n_series)
-        inputs = self._cutter(panel.values, panel.bounds, statistics, windows.seq_len)
-        columns, channels = list(range(len(targets.names))), targets.channels
-        if channels is None:
-            warnings.warn(
-                f"Not all of the targets {targets.names} are columns of X, so their own past is unused. Keep them "
-                "in X, and do not shift y: the model cuts its own targets.",
-                ExternalTargetWarning,
-                stacklevel=3,
-            )
-            values = targets.on_panel(windows, given)
-            self._learn_output_scaling(Scaling.standard(values, panel.bounds, panel.ids))
-            assert self.output_scaling_ is not None
-            statistics = self.output_scaling_.of(panel.ids, panel.n_series)
-        else:
-            self.output_scaling_, values = None, panel.values
-            if given is None or np.array_equal(np.isnan(given), np.isnan(values[:, channels][windows.position])):
-                columns = channels
-            else:  # an imputer came first: only what y observes is a target
-                values = targets.to_channel_units(targets.on_panel(windows, given))
-                statistics = statistics[0][:, channels], statistics[1][:, channels]
-        _require_observed(values, columns, targets.names)
+        self.output_scaling_: Scaling | None = None
+        if targets.channels is None and values is not None:
+            scaling = Scaling.standard(values, windows.panel.bounds, windows.panel.ids)
+            self.output_scaling_ = fitted.extended(scaling) if fitted else scaling
+        scalings, horizon = (self.encoding_.scaling, self.output_scaling_), self.horizon_
+        if not self.windowed_:
+            split = Split.of_samples(windows.position, self.validation_fraction, horizon)
+            return TrainingSet.of(windows, targets, values, scalings, horizon, split)
         first, end = windows.spans()
-        held = held_out(end - first, self.validation_fraction, horizon)
-        origins = Origins.split(first, end, held, windows.seq_len, horizon)
-        own = values if len(columns) == values.shape[1] else values[:, columns]
-        useful = observed_within(own, origins.position, horizon)
-        useful &= observed_within(panel.values, origins.position - windows.seq_len, windows.seq_len)
-        origins = origins if useful.all() else origins.where(useful)
-        if len(origins.position) < 2:
-            raise ValueError(
-                f"The longest series has {(end - first).max()} steps (n_samples={len(X)}), too few to learn from: "
-                f"pred_len={horizon} needs at least {horizon + 2} observed ones, and whole windows of "
-                f"seq_len={windows.seq_len} need {windows.seq_len + horizon}. Pass more rows or lower pred_len."
-            )
-        origins = origins.trainable()
-        self.targets_: Targets = targets
-        self.horizon_ = horizon
-        span = replace(Span.of(windows), held_out=held * origins.valid.any())
-        self.trained_span_: Span = self.trained_span_.union(span) if self.__sklearn_is_fitted__() else span
-        outputs = self._cutter(values, panel.bounds, statistics, horizon)
-        paired = channels or list(range(len(columns)))
-        return windows, TrainingSet(inputs, outputs, paired, columns, origins, origins.position, values is panel.values)
-
-    def _pose_samples(self, X: Any, y: Any) -> tuple[Windows, TrainingSet]:
-        samples = read_samples(self, X, reset=not self.__sklearn_is_fitted__())
-        require_target(self, y)
-        y = check_array(
-            y, dtype=np.float64, ensure_2d=False, allow_nd=True, ensure_all_finite="allow-nan", input_name="y"
+        for fraction in (self.validation_fraction, 0):  # gaps may leave nothing to train on before the latest rows
+            split = Split.of_series(first, end, fraction, windows.seq_len, horizon)
+            data = TrainingSet.of(windows, targets, values, scalings, horizon, split)
+            if len(data.at(split.train.with_whole(horizon), most=4096)) > 1:
+                return data
+        raise ValueError(
+            f"The longest series has {(end - first).max()} steps (n_samples={len(windows)}), too few to learn from: "
+            f"pred_len={horizon} needs at least {horizon + 2} observed ones, and whole windows of "
+            f"seq_len={windows.seq_len} need {windows.seq_len + horizon}. Pass more rows or lower pred_len."
         )
-        check_consistent_length(samples, y)
-        count, horizon = len(y), y.shape[1] if y.ndim > 1 else 1
-        if y.ndim > 3 or self.pred_len not in (None, horizon):
-            raise ValueError(
-                f"pred_len={self.pred_len} disagrees with y of shape {y.shape}: without a Windowizer, y holds each "
-                f"window's targets, as (n,), (n, pred_len) or (n, pred_len, channels). {WINDOWIZER_ADVICE}"
-            )
-        windows = sample_windows(samples, samples.shape[1])
-        self._learn_encoding(windows, windowed=False)
-        values, bounds = y.reshape(count * horizon, -1), np.arange(count + 1) * horizon
-        columns = list(range(values.shape[1]))
-        _require_observed(values, columns, ["y"] * len(columns))
-        self._learn_output_scaling(Scaling.standard(values, bounds, None))
-        assert self.output_scaling_ is not None
-        self.targets_ = Targets(columns, None, np.ones(len(columns)), np.zeros(len(columns)), given=True)
-        self.horizon_, self.y_shape_ = horizon, y.shape[1:]
-        rows = np.flatnonzero(observed_within(values, bounds[:-1], horizon))
-        valid = np.arange(len(rows)) >= len(rows) - int(self.validation_fraction * len(rows))
-        origins = Origins(rows, windows.position[rows], ~valid, valid)
-        panel = windows.panel
-        inputs = self._cutter(panel.values, panel.bounds, self.encoding_.scaling.of(None, count), windows.seq_len)
-        outputs = self._cutter(values, bounds, self.output_scaling_.of(None, count), horizon)
-        return windows, TrainingSet(inputs, outputs, columns, columns, origins, bounds[rows], continuous=False)
 
-    def _optimise(
-        self, head: ForecastHead, windows: Windows, training_set: TrainingSet, seed: int, pretrained: bool = False
-    ) -> None:
-        """Train ``head`` on ``windows``, which are the training set's origins."""
-        device, origins, source = self._device(), training_set.origins, training_set.outputs
-        builder = BatchBuilder(windows, self.encoding_, windows.seq_len, self.horizon_, device, passes=self.max_epochs)
-        statistics, passes = (source.loc, source.scale), self.max_epochs * len(windows)
-        outputs = WindowCutter(source.values, source.bounds, statistics, source.length, device, windows=passes)
-        every = training_set.columns == list(range(source.values.shape[1]))
-        columns = slice(None) if every else torch.tensor(training_set.columns, device=device)
+    def _scales_windows(self) -> bool:
+        """Whether the head puts each window on its own scale, in place of the backbone's normalisation."""
+        if self.__sklearn_is_fitted__():
+            return self.normalize and self.blueprint_["head"]["scale"] == "window"
+        return self.normalize and self._backbone.normalization == "standard" and self.targets_.channels is not None
 
-        def gather(index: np.ndarray, random: np.random.Generator, mixup: float = 0.0) -> Batch:
-            y, gappy, _, _ = outputs.cut(origins.series[index], training_set.horizon_at[index])
-            inputs, y = builder.take(index)[0], y if every else y[..., columns]
-            if mixup:
-                inputs["x"], y = mix(inputs["x"], y, mixup, random)
-                if "observed" in inputs:
-                    inputs["observed"] = ~inputs["x"].isnan()
-            return Batch(inputs, (y, ~y.isnan()) if gappy else y)
+    def _normalization(self) -> str | None:
+        return None if self._scales_windows() else super()._normalization()
 
+    def _new_head(self, data: TrainingSet, seed: int) -> ForecastHead:
+        """An untrained head, or in a warm start a copy of the fitted one with what it had learned of the data."""
+        scaled = self._scales_windows() and data.windows.normalization is None
+        learned = {"scale": "window" if scaled else None, "bound": COVARIATE_BOUND, "unused": []}
+        if self.__sklearn_is_fitted__():
+            learned = {name: self.blueprint_["head"][name] for name in learned}
+        outputs = len(self.targets_.names)
+        head = self._prepare(
+            seed,
+            data.windows,
+            (data.windows.seq_len, self.horizon_),
+            outputs,
+            mixes_channels=self._mixes_channels(),
+            outputs=outputs,
+            targets=self.targets_.channels,
+            periods=self.periods_in_data_,
+            **learned,
+        )
+        assert isinstance(head, ForecastHead)
+        return head
+
+    def _set_in_blueprint(self, **settings: Any) -> None:
+        """Record settings of the head that the fit has chosen."""
+        self.blueprint_ = self.blueprint_ | {"head": self.blueprint_["head"] | settings}
+
+    # Training
+
+    def _learn(self, head: ForecastHead, data: TrainingSet, seed: int, pretrained: bool = False) -> bool:
+        """Train, let the validation rows choose and calibrate, then train on all. Returns whether all trained."""
+        epochs = self._train_on_earlier(head, data, seed, pretrained)
+        self._calibrate(head, self._choose_covariates(head, data))
+        if not (self.train_on_latest and self.windowed_ and data.split.valid.counts.any()):
+            return False
+        self._train_on_all(data, seed, epochs)
+        return True
+
+    def _objective(self, data: TrainingSet) -> tuple[torch.nn.Module, Goal]:
+        """The criterion, and how batches are made for it."""
+        own_past = self.targets_.channels is not None
         # A sum of windows says nothing of what covariates do, or of how one series makes another.
-        mixup = self.mixup if head.effects is None and not head.free else 0.0
-        train = Examples(np.flatnonzero(origins.train), partial(gather, mixup=mixup))
-        valid = Examples(np.flatnonzero(origins.valid), gather)
-        if self.windowed_:  # or a short series would be stopped, or out of epochs, after a handful of steps
-            train.index = np.tile(train.index, max(1, SMALLEST_EPOCH // len(train)))
-        loss = suitable_loss(source.values, training_set.columns) if self.loss == "auto" else self.loss
-        self._train(head, (train, valid), seed, Loss(loss), pretrained)
+        mixes = own_past and not data.windows.schema.known_columns and not data.sparse
+        mixup = self.mixup if mixes else 0.0
+        if self.loss == "auto" and own_past:
+            return RelativeLoss(data.sparse), Goal(relative=True, keeps_odd=not data.sparse, mixup=mixup)
+        loss = ("mse" if data.sparse else "mae") if self.loss == "auto" else self.loss
+        return Loss(loss), Goal(mixup=mixup)
 
-    def _clipped(self, values: np.ndarray) -> np.ndarray:
-        if self.clip is None:
-            return values
-        bounds = [limit if bound is None else bound for bound, limit in zip(self.clip, (-np.inf, np.inf))]
-        if len(self.clip) != 2 or not bounds[0] <= bounds[1]:
-            raise ValueError(f"clip={self.clip!r} must be (low, high) with low <= high; either may be None.")
-        return np.clip(values, bounds[0], bounds[1])
+    def _first_plan(self, data: TrainingSet) -> Plan:
+        windows = int(data.split.train.counts.sum())
+        if not self.windowed_:
+            return self._plan(windows)
+        if self.max_epochs == "auto":
+            given = self.batch_size if self.batch_size not in ("auto", -1) else None
+            return self._plan(windows, automatic_plan(data, given))
+        return self._plan(windows, Plan(epoch_size=max(windows, SMALLEST_EPOCH)))
 
-    def _output_scales(self) -> np.ndarray:
-        """The scales of targets outside ``X``. An unseen series has no window of them, so it gets the usual ones."""
-        assert self.output_scaling_ is not None
-        return np.vstack([self.output_scaling_.scale[:-1], self.output_scaling_.typical_scale()])
+    def _train_on_earlier(self, head: ForecastHead, data: TrainingSet, seed: int, pretrained: bool) -> int:
+        """Train on the rows before those that validate, and return the number of epochs that this took."""
+        (criterion, goal), plan, device = self._objective(data), self._first_plan(data), self._device()
+        before = len(self.history_) if self.__sklearn_is_fitted__() else 0
+        train = Horizons(data, data.split.train, self.encoding_, device, goal, draws=plan.draws)
+        valid = Horizons(data, data.split.valid, self.encoding_, device, goal._replace(mixup=0.0), draws=plan.draws)
+        self._train(head, (train.examples(self.windowed_), valid.examples()), seed, criterion, pretrained, plan)
+        return len(self.history_) - before
 
-    def _forecaster(self, windows: Windows) -> Callable[[np.ndarray | slice], np.ndarray]:
-        """A function from some of ``windows`` to their forecasts ``(windows, pred_len, targets)``."""
-        module, device, dtype = self._inference(exact=not self.windowed_)
-        steps, targets, panel = module.backbone.layout.seq_len, self.targets_, windows.panel
-        builder = BatchBuilder(
-            windows, self.encoding_, steps, self.horizon_, device, adaptive=self.windowed_, dtype=dtype
-        )
-        if self.output_scaling_ is not None:
-            own_loc, own_scale = replace(self.output_scaling_, scale=self._output_scales()).of(
-                panel.ids, panel.n_series
-            )
-        every = targets.channels == list(range(panel.values.shape[1]))
+    def _train_on_all(self, data: TrainingSet, seed: int, epochs: int) -> None:
+        plan, goal = plan_for_latest(self.net_.plan, max(epochs, 1)), self._objective(data)[1]
+        everything = Horizons(data, data.split.everything, self.encoding_, self._device(), goal, draws=plan.draws)
+        self._train_further(everything.examples(by_recency=True), seed, plan)
 
-        def forecast(rows: np.ndarray | slice) -> np.ndarray:
-            index = np.arange(*rows.indices(len(builder))) if isinstance(rows, slice) else rows
-            shape = (len(index), len(targets.names), self.horizon_)
-            require_memory(8 * np.prod(shape, dtype=float), f"{shape[0]:,} forecasts", "Predict fewer rows at once.")
-            out = torch.empty(shape, dtype=torch.float64).mT
+    def _choose_covariates(self, head: ForecastHead, data: TrainingSet) -> Sample | None:
+        """Drop the covariates that hurt on the validation rows. Returns the sample that showed it."""
+        if not self.windowed_:
+            return None
+        sample = Sample(data, self.encoding_, self._device(), self.periods_in_data_)
+        if head.effects is not None:
+            self._set_in_blueprint(unused=sample.unhelpful_known(head))
+        if head.past is not None and not head.free:
+            sample.drop_unhelpful_past(head)
+        return sample
 
-            def fill(chunk: slice) -> None:
-                inputs, loc, scale = builder.take(index[chunk])
-                if targets.channels is None:
-                    loc, scale = (part[builder.series[index[chunk]], None] for part in (own_loc, own_scale))
-                elif not every:
-                    loc, scale = loc[..., targets.channels], scale[..., targets.channels]
-                z = module(**inputs).cpu()
-                if not torch.isfinite(z.sum()):
-                    raise ValueError("The network's output is not finite: X is far outside the range seen in fit.")
-                loc, scale = loc * targets.slope + targets.offset, scale * targets.slope
-                out[chunk].copy_(z).mul_(torch.from_numpy(scale)).add_(torch.from_numpy(loc))
+    def _calibrate(self, head: ForecastHead, sample: Sample | None) -> None:
+        """Learn the spread. Ready-made windows have no quantiles."""
+        earlier = getattr(self, "spread_", None)
+        self.spread_: Spread | None = None if sample is None else sample.spread(head)
+        if earlier is not None and self.spread_ is not None:  # an earlier fit may have seen the rows that now validate
+            self.spread_.widening = np.maximum(self.spread_.widening, earlier.widening / 2)
 
-            list(builder.map(fill, module, len(index)))
-            return self._clipped(out.numpy())
+    # Forecasting
 
-        return forecast
+    def inference(self) -> Inference:
+        """The fitted network with all that turns raw windows into its input, and its output into forecasts."""
+        head, device, dtype = self._inference(exact=not self.windowed_)
+        assert isinstance(head, ForecastHead)
+        parts = self.encoding_, self.output_scaling_, self.spread_, self.odd_limit_
+        return Inference(head, *parts, device, dtype, adaptive=self.windowed_)
 
-    def _accept(self, X: Windows) -> None:
-        self._fitted()
-        self._read_windows(X, reset=False)
-        self.encoding_.check(X.schema)
-
-    def predict_horizon(self, windows: Windows, quantiles: Sequence[float] | None = None) -> Forecast:
-        """The ``pred_len`` steps after each window."""
-        self._accept(windows)
-        return Forecast(self._forecaster(windows)(slice(None)))
-
-    def clip_values(self, values: np.ndarray) -> np.ndarray:
-        """``(..., targets)`` within the bounds that ``clip`` sets."""
-        return self._clipped(values)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """One prediction per row of ``X``, in the shape of ``y``.
-
-        Behind a Windowizer this is a rolling forecast: ``pred_len`` rows from the first, then the next
-        ``pred_len`` given the actual values so far, and so on, for each series.
-        """
-        self._fitted()
-        if not isinstance(X, Windows):
-            self._check_kind(windowed=False)
-            samples = read_samples(self, X, reset=False)
-            windows = sample_windows(samples, samples.shape[1])
-            self.encoding_.check(windows.schema)
-            return np.ascontiguousarray(self._forecaster(windows)(slice(None))).reshape(-1, *self.y_shape_)
-        self._accept(X)
-        step = (X.position - X.spans()[0][X.series]) % self.horizon_
-        _, rows, origin = np.unique(X.position - step, return_index=True, return_inverse=True)
-        out = self._forecaster(X.at(X.series[rows], X.position[rows] - step[rows]))(slice(None))[origin, step]
-        return out[:, 0] if self.targets_.flat else out
-
-    def score(self, X: Any, y: Any = None) -> float:
-        """R² of :meth:`predict` over the observed targets, averaged over them. ``y`` defaults to the series."""
-        if isinstance(X, Windows):
-            self._accept(X)
-            on_panel = self.targets_.on_panel(X, None if y is None else self.targets_.read(y, X))
-            if X.schema.fill_absent is not None and X.whole is None:  # steps without a row count too
-                first, end = X.spans()
-                X = X.at(np.arange(len(first)).repeat(end - first), ranges(first, end - first))
-            predicted, actual = self.predict(X), on_panel[X.position]
-        else:
-            predicted, actual = self.predict(X), np.asarray(y, np.float64)
-            require_target(self, y)
-        if actual.size != predicted.size:
-            raise ValueError(f"y has shape {actual.shape} and the predictions {predicted.shape}. Pass the y of fit.")
-        actual, predicted = actual.reshape(len(predicted), -1), predicted.reshape(len(predicted), -1)
-        seen = ~np.isnan(actual)
-        if seen.all():
-            return float(r2_score(actual, predicted))
-        scores = [r2_score(a[s], p[s]) for a, p, s in zip(actual.T, predicted.T, seen.T) if s.sum() > 1]
-        if not scores:
-            raise ValueError("No target is observed twice in these rows, so R² is undefined. Score other rows.")
-        return float(np.mean(scores))
+    def _forecast(self, windows: Windows, targets: Targets, levels: np.ndarray | None) -> Forecast:
+        points, quantiles = self.inference().forecast(windows, targets, levels)
+        if quantiles is None or self.spread_ is None:
+            return Forecast(points)
+        return Forecast(points, quantiles, self.spread_.correlation(self.horizon_))
 
     @property
-    def target_channels_(self) -> list[Any] | None:
-        """The column of ``X`` that each target is, or None if they are not in ``X``."""
-        channels = self.targets_.channels
-        return None if channels is None else [self.encoding_.schema.numeric[i] for i in channels]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
-        tags.input_tags.three_d_array = True
-        return tags
+    def unused_known_(self) -> list[Any]:
+        """The known columns that the model ignores."""
+        return [self.schema_.known_columns[column] for column in self.blueprint_["head"]["unused"]]

@@ -63,11 +63,16 @@ def _is_rounding(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return high - low <= ROUNDING * np.abs(low) * np.where(single, 2.0**-25, 2.0**-52)
 
 
+def _few(lengths: np.ndarray) -> np.ndarray:
+    """How many values of series of these lengths may be odd."""
+    return np.maximum(np.floor(ODD_SHARE * lengths), np.where(lengths < 50, 1, 2))
+
+
 def _without_odd_values(column: np.ndarray) -> np.ndarray:
     """The observed values of one series and channel, less the few that lie very far from the others."""
     column = column[~np.isnan(column)].astype(np.float64)
     distance = np.abs(column - np.median(column))
-    few = max(int(ODD_SHARE * len(column)), 1 if len(column) < 50 else 2)
+    few = int(_few(np.array(len(column))))
     rest = column[np.argpartition(distance, -few)[:-few]]
     if len(rest) < 8 or _is_rounding(rest.min(), rest.max()):  # a rare sale among zeros is not odd
         return column
@@ -80,7 +85,8 @@ def robust_moments(values: np.ndarray, bounds: np.ndarray) -> tuple[np.ndarray, 
     low, high = value_range(values, bounds)
     deviation[_is_rounding(low, high)] = 0
     # An odd value inflates the deviation, but still lies far out in those units, so most series need no closer look.
-    far = np.sqrt(np.minimum(0.5 / ODD_SHARE, 0.4 * np.diff(bounds)))[:, None] * deviation
+    lengths = np.diff(bounds).clip(min=1)
+    far = np.sqrt(0.6 / (_few(lengths) / lengths + ODD**-2))[:, None] * deviation
     for series, channel in np.argwhere((np.maximum(high - mean, mean - low) > far) & (deviation > 0)):
         kept = _without_odd_values(values[bounds[series] : bounds[series + 1], channel])
         mean[series, channel], deviation[series, channel] = kept.mean(), kept.std()

@@ -6,19 +6,21 @@ from torch import Tensor
 
 from .cutter import to_device
 
-DEVIATION = 0.7  # of the multiple that is added
+DEVIATION = 0.5  # of the multiple that is added
 
 
-def mix(x: Tensor, y: Tensor, share: float, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+def mix(
+    x: Tensor, y: Tensor, share: float, random: np.random.Generator, channels: list[int] | None = None
+) -> tuple[Tensor, Tensor]:
     """Add to a ``share`` of the windows, and to their targets, a random multiple of the one before in the batch.
 
     That keeps every linear relation between past and future, and the multiples average 0, so it keeps the calendar's
-    effects too. A sum is NaN where either window is.
+    effects too. The other window's own mean is left out, so that a window keeps its level, and its gaps add nothing.
+    ``channels`` are those of ``x`` that ``y`` continues; by default all.
     """
-    chosen = np.flatnonzero(random.random(len(x)) < share)
-    partner, weight = np.arange(len(x)), np.zeros((len(x), 1, 1), np.float32)
-    partner[chosen] = (chosen - 1) % len(x)
-    weight[chosen] = random.normal(0, DEVIATION, (len(chosen), 1, 1))
-    index, multiple = to_device(partner, x.device), to_device(weight, x.device)
-    x, y = (torch.addcmul(part.mT, multiple, part.mT.index_select(0, index)).mT for part in (x, y))
+    weight = random.normal(0, DEVIATION, (len(x), 1, 1)) * (random.random((len(x), 1, 1)) < share)
+    multiple = to_device(weight.astype(np.float32), x.device)
+    level = x.nanmean(1, keepdim=True)
+    others = x - level, y - (level if channels is None else level[..., channels])
+    x, y = (torch.addcmul(own, multiple, other.nan_to_num_(0.0).roll(1, 0)) for own, other in zip((x, y), others))
     return x, y

@@ -12,6 +12,20 @@ from ..series.statistics import Scaling
 from ..series.windows import Windows
 
 
+def require_same_schema(fitted: Schema, given: Schema) -> None:
+    """Refuse windows of other columns or another frequency than those of ``fit``."""
+    if given is fitted:
+        return
+    for what, old, new in (
+        ("channels", fitted.channels, given.channels),
+        ("known columns", fitted.known_columns, given.known_columns),
+        ("calendar marks", fitted.marks, given.marks),
+        ("seconds per step", *(schema.frequency and schema.frequency.seconds for schema in (fitted, given))),
+    ):
+        if old != new:
+            raise ValueError(f"The model was fitted with {what} {old}, not {new}. Fit it anew.")
+
+
 @dataclass
 class Encoding:
     """How a fitted model reads windows: its standardisation, category codes and calendar marks."""
@@ -26,7 +40,7 @@ class Encoding:
     def learn(cls, windows: Windows, use: str | None) -> "Encoding":
         """From the training windows. The backbone may ``use`` "all" or "learnable" marks."""
         schema, panel = windows.schema, windows.panel
-        scaling = windows.scaling or Scaling.standard(panel.values, panel.bounds, panel.ids)
+        scaling = windows.channel_scaling()
         known = Scaling.standard(panel.known[:, : len(schema.known)], panel.bounds, None) if schema.known else None
         learnable = learnable_marks(schema.frequency, schema.marks, int(panel.lengths.max()))
         marks = schema.marks if use == "all" else learnable if use or schema.known_columns else []
@@ -41,16 +55,7 @@ class Encoding:
 
     def check(self, schema: Schema) -> None:
         """Refuse windows of other columns or another frequency."""
-        if schema is self.schema:
-            return
-        for what, fitted, given in (
-            ("channels", self.schema.channels, schema.channels),
-            ("known columns", self.schema.known_columns, schema.known_columns),
-            ("calendar marks", self.schema.marks, schema.marks),
-            ("seconds per step", *(s.frequency and s.frequency.seconds for s in (self.schema, schema))),
-        ):
-            if fitted != given:
-                raise ValueError(f"The model was fitted with {what} {fitted}, not {given}. Fit it anew.")
+        require_same_schema(self.schema, schema)
 
     def known_values(self, windows: Windows) -> np.ndarray:
         """The panel's known covariates in this model's category codes."""

@@ -3,25 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..series.statistics import value_range
-
 SPECTRAL_SHARE = 0.8
-SPARSE_SHARE = 0.2  # well under a half, since a panel's sparse series hide among its others
-SAMPLE = 100_000  # values
-
-
-def suitable_loss(values: np.ndarray, columns: list[int]) -> str:
-    """The absolute error, unless a column is often at its lowest value: its median would never leave it."""
-    rows = np.random.default_rng(0).choice(len(values), min(len(values), SAMPLE // len(columns) + 1), replace=False)
-    sample = values[rows[:, None], columns]
-    lowest, highest = value_range(sample, np.array([0, len(sample)]))
-    sparse = (sample == lowest).sum(0) > SPARSE_SHARE * (~np.isnan(sample)).sum(0)
-    return "mse" if (sparse & (lowest < highest)).any() else "mae"
+LARGE_ERROR = 3.0  # in units of the window; beyond it the loss grows ever more slowly
 
 
 def spectral_loss(prediction: Tensor, target: Tensor) -> Tensor:
@@ -54,7 +41,9 @@ class Loss(nn.Module):
         self.register_buffer("weight", weight, persistent=False)
 
     def forward(self, prediction: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The mean over all entries, those outside ``mask`` counting as exact."""
+        """The mean over all entries. Those outside a boolean ``mask`` count as exact; any other holds weights."""
+        if mask is not None and mask.is_floating_point():
+            return self._weighted(prediction, target, mask)
         if self.weight is not None:
             return (F.cross_entropy(prediction, target, reduction="none") * self.weight[target]).mean()
         if mask is not None and self.elementwise:
@@ -65,3 +54,29 @@ class Loss(nn.Module):
             prediction, target = prediction.mT, target.mT
         loss = self.loss(prediction, target)
         return loss.mean() if loss.ndim else loss
+
+    def _weighted(self, prediction: Tensor, target: Tensor, weights: Tensor) -> Tensor:
+        if not self.elementwise:
+            raise ValueError("weight_col needs a loss of single values. Use 'auto', 'mse', 'mae' or 'huber'.")
+        return (self.loss(prediction, target.nan_to_num(0.0), reduction="none") * weights).mean()
+
+
+class RelativeLoss(nn.Module):
+    """The error on each window's own scale, so that small and large series, and early and late rows, weigh alike.
+
+    It is the absolute error, which aims at the median, but grows only as a logarithm for large errors, so that no
+    single value decides. For ``sparse`` targets, whose median is 0, it is the squared error, which aims at the mean.
+    """
+
+    def __init__(self, sparse: bool) -> None:
+        super().__init__()
+        self.sparse = sparse
+
+    def forward(self, prediction: Tensor, target: Tensor, counted: Tensor, unit: Tensor) -> Tensor:
+        """``counted`` is a mask or weights, and ``unit`` is that of each target's window on the ``WindowScale``."""
+        error = prediction - target.nan_to_num(0.0)
+        if self.sparse:
+            return (error.square() * counted / (1 + unit)).mean()
+        # A window that moves more has larger errors in the user's units, so it keeps some of its weight.
+        weight = LARGE_ERROR * unit.clamp(max=3).sqrt()
+        return (torch.log1p(error.abs() / (LARGE_ERROR * unit)) * counted * weight).mean()

@@ -52,7 +52,7 @@ def held_out(lengths: np.ndarray, fraction: float, horizon: int) -> np.ndarray:
     return np.where((lengths - held >= 2 * horizon + 1) & (held <= max(fraction, 0.5) * lengths + 0.5), held, 0)
 
 
-def observed_within(values: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:
+def observed_within(values: np.ndarray, first: np.ndarray, length: int | np.ndarray) -> np.ndarray:
     """Whether anything is observed in the ``length`` rows from each ``first``."""
     seen = np.zeros(len(values) + 1, bool)
     rows = max(1, (1 << 20) // values.shape[1])

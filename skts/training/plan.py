@@ -41,6 +41,11 @@ class Plan:
     averaged: bool = True
     schedule: Literal["constant", "one_cycle"] = "constant"
 
+    @property
+    def draws(self) -> int:
+        """The most windows that will be drawn, once the epoch has a size."""
+        return self.epochs * (self.epoch_size or 0)
+
     def epochs_of_patience(self, steps_per_epoch: int) -> int | None:
         """``patience``, where "auto" is 3 epochs, and up to 10 where they are only a few steps long."""
         if self.patience == "auto":

@@ -1,6 +1,6 @@
 """Ridge regression from sums of products, with targets that may be missing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -37,6 +37,14 @@ class Sums:
         self.xy.addmm_(x.T, y)
         self.yy += y.square().sum(0)
         self.rows += len(x)
+
+    def include(self, other: "Sums") -> None:
+        """Add the rows of other sums that track the same outputs."""
+        for own, more in ((self.xx, other.xx), (self.xy, other.xy), (self.yy, other.yy)):
+            own += more
+        self.rows, self.gappy = self.rows + other.rows, self.gappy or other.gappy
+        for output, lost in other.lost.items():
+            self.lost[output] = self.lost.get(output, 0) + lost
 
     def of(self, outputs: list[int]) -> tuple[Tensor, Tensor]:
         """``xx`` and ``xy`` for outputs that are observed in the same rows."""
@@ -78,41 +86,55 @@ def _choose_alpha(train: Sums, valid: Sums | None, root: Tensor) -> float:
     return float(alphas[error.argmin()])
 
 
-def solve(
-    collect: Callable[[str, Sums], None],
-    features: int,
-    outputs: int,
-    alpha: float | str,
-    root: Tensor | None = None,
-    final: str = "all",
-) -> tuple[Tensor, Tensor, float]:
-    """Minimise the squared error plus ``alpha * |v|²``, where the weights are ``root @ v``.
+class Ridge:
+    """Minimises the squared error plus ``alpha * |v|²``, where the weights are ``root @ v``.
 
-    ``collect(part, sums)`` adds the rows of the part "train", "valid" or "all"; ``final`` is the one to solve on.
-    Returns ``v`` ``(features, outputs)``, the intercepts and ``alpha``.
+    ``collect(part, sums)`` adds the rows of a part: "train", "valid" or any other that :meth:`solve` is given. Each
+    part is collected once, unless targets are missing: then every output has rows of its own.
     """
-    size = 8 * (features + 1) ** 2
-    require_memory(12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'.")
-    root = torch.eye(features, dtype=torch.float64) if root is None else root
 
-    def gather(part: str, tracked: list[int]) -> Sums:
-        sums = Sums(features + 1, outputs, tracked)
-        collect(part, sums)
+    def __init__(
+        self, collect: Callable[[str, Sums], None], features: int, outputs: int, root: Tensor | None = None
+    ) -> None:
+        size = 8 * (features + 1) ** 2
+        require_memory(12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'.")
+        self.collect, self.features, self.outputs = collect, features, outputs
+        self.root = torch.eye(features, dtype=torch.float64) if root is None else root
+        self.probes = torch.linspace(0, outputs - 1, PROBED_OUTPUTS).round().long().unique().tolist()
+        self.kept: dict[str, Sums] = {}
+
+    def _sums(self, part: str, tracked: list[int] | None = None) -> Sums:
+        """A part's sums, which track the probed outputs unless others are named."""
+        if part in self.kept and (tracked is None or not self.kept[part].gappy):
+            return self.kept[part]
+        sums = Sums(self.features + 1, self.outputs, tracked or self.probes)
+        self.collect(part, sums)
+        if tracked is None or not sums.gappy:
+            self.kept[part] = sums
         return sums
 
-    if isinstance(alpha, str):
-        probes = torch.linspace(0, outputs - 1, PROBED_OUTPUTS).round().long().unique().tolist()
-        train, valid = gather("train", probes), gather("valid", probes)
-        alpha = _choose_alpha(train, valid if valid.rows else None, root)
-    weights, intercept = torch.zeros(features, outputs).double(), torch.zeros(outputs).double()
-    for tracked in torch.arange(outputs).split(max(1, GROUP_BYTES // size)):
-        sums = gather(final, tracked.tolist())
-        for group in [[output] for output in sums.tracked] if sums.gappy else [list(range(outputs))]:
-            xx, xy, x_mean, y_mean = _centre(*sums.of(group))
-            system = root.T @ xx @ root
-            system.diagonal().add_(max(alpha, 1e-13 * float(system.trace()), 1e-30))
-            weights[:, group] = torch.linalg.solve(system, root.T @ xy)
-            intercept[group] = y_mean - (x_mean @ root) @ weights[:, group]
-        if not sums.gappy:
-            break
-    return weights, intercept, alpha
+    def choose_alpha(self) -> float:
+        """The penalty under which the solution for "train" is best on "valid"."""
+        train, valid = self._sums("train"), self._sums("valid")
+        return _choose_alpha(train, valid if valid.rows else None, self.root)
+
+    def solve(self, parts: Sequence[str], alpha: float) -> tuple[Tensor, Tensor]:
+        """``v`` of shape ``(features, outputs)`` and the intercepts, for the rows of these parts."""
+        weights = torch.zeros(self.features, self.outputs, dtype=torch.float64)
+        intercept = torch.zeros(self.outputs, dtype=torch.float64)
+        for tracked in torch.arange(self.outputs).split(max(1, GROUP_BYTES // (8 * (self.features + 1) ** 2))):
+            sums = Sums(self.features + 1, self.outputs, tracked.tolist())
+            for part in parts:
+                sums.include(self._sums(part, sums.tracked))
+            for group in [[output] for output in sums.tracked] if sums.gappy else [list(range(self.outputs))]:
+                weights[:, group], intercept[group] = self._solve_group(*sums.of(group), alpha)
+            if not sums.gappy:
+                break
+        return weights, intercept
+
+    def _solve_group(self, xx: Tensor, xy: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+        xx, xy, x_mean, y_mean = _centre(xx, xy)
+        system = self.root.T @ xx @ self.root
+        system.diagonal().add_(max(alpha, 1e-13 * float(system.trace()), 1e-30))
+        weights = torch.linalg.solve(system, self.root.T @ xy)
+        return weights, y_mean - (x_mean @ self.root) @ weights

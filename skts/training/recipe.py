@@ -1,0 +1,50 @@
+"""How long a forecaster trains when ``max_epochs`` is "auto"."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .plan import Plan
+from .training_set import TrainingSet
+
+EPOCHS = 6
+LR = 6e-3
+STEPS_AT_TEN_THOUSAND = 170  # values; the steps grow with the cube root of their number
+FEWEST_STEPS, MOST_STEPS = 72, 1500
+TARGETS_IN_A_BATCH, COVARIATE_STEPS_IN_A_BATCH = 4096, 24_000
+SMALLEST_BATCH, LARGEST_BATCH = 32, 256
+SMALLEST_EPOCH = 512  # windows, where the number of epochs is given
+LATEST_SHARE, LATEST_LR_SHARE = 0.5, 0.5  # of the first stage's steps and rate
+
+
+def automatic_plan(data: TrainingSet, batch_size: int | None) -> Plan:
+    """One cycle, with a number of steps that follows the amount of data. More steps would memorise small data."""
+    targets = len(data.inputs.chosen)
+    values = int(data.split.everything.counts.sum()) * targets
+    steps = np.clip(STEPS_AT_TEN_THOUSAND * (values / 1e4) ** (1 / 3), FEWEST_STEPS, MOST_STEPS)
+    size = TARGETS_IN_A_BATCH / (data.horizon * targets)
+    if data.windows.schema.known_columns:
+        size = min(size, COVARIATE_STEPS_IN_A_BATCH / (data.windows.seq_len + data.horizon))
+    batch = int(np.clip(size, SMALLEST_BATCH, LARGEST_BATCH))
+    epoch_size = math.ceil(steps / EPOCHS) * (batch_size or batch)
+    return Plan(
+        epochs=EPOCHS,
+        lr=LR,
+        batch_size=batch,
+        epoch_size=epoch_size,
+        valid_size=max(64, epoch_size // 8),
+        patience=None,
+        averaged=False,
+        schedule="one_cycle",
+    )
+
+
+def plan_for_latest(plan: Plan, epochs: int) -> Plan:
+    """The second stage, on all rows, after a first one that trained for that many epochs."""
+    assert plan.epoch_size is not None
+    size = math.ceil(LATEST_SHARE * epochs * plan.epoch_size)
+    if plan.batch_size == -1:
+        return replace(plan, epochs=math.ceil(LATEST_SHARE * epochs), lr=LATEST_LR_SHARE * plan.lr)
+    size = math.ceil(size / plan.batch_size) * plan.batch_size
+    return replace(plan, epochs=1, epoch_size=size, lr=LATEST_LR_SHARE * plan.lr, averaged=False, schedule="one_cycle")
