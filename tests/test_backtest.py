@@ -5,10 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import mean_pinball_loss
 from sklearn.pipeline import make_pipeline
 
-from skts import TimeSplit, backtest, forecast, scorer
+from skts import TimeSplit, Windowizer, backtest, forecast, scorer
 from skts.evaluation import result
 
 from .registry import every_family, panel, pipeline, small, waves
@@ -74,7 +75,9 @@ def test_metrics_match_the_frame(monkeypatch):
 
     pd.testing.assert_series_equal(outcome.metrics(), expected(rows))
     for by in ("step", "target", "id", "origin"):
-        assert_allclose(outcome.metrics(by), rows.groupby(by)[["actual", "forecast", "naive", "q0.1", "q0.9"]].apply(expected))
+        assert_allclose(
+            outcome.metrics(by), rows.groupby(by)[["actual", "forecast", "naive", "q0.1", "q0.9"]].apply(expected)
+        )
     assert_allclose(outcome.metrics(standardize=True)["mse"], (((rows.actual - rows.forecast) / rows.sd) ** 2).mean())
 
 
@@ -110,14 +113,15 @@ def test_intervals_cover_and_never_cross(family):
     assert (np.diff(outcome.to_frame().filter(like="q").to_numpy()) >= 0).all()
 
 
-def test_intervals_come_from_rows_that_were_not_fitted():
+def test_conformal_intervals_come_from_rows_that_were_not_fitted():
     noise = np.random.default_rng(0).normal(size=(400, 1))
-    overfitted = pipeline(seq_len=150, pred_len=1, alpha=0.0).fit(noise)
+    overfitted = make_pipeline(Windowizer(150), LinearRegression()).fit(noise, noise)
     low, high = forecast(overfitted, noise, quantiles=[0.1, 0.9]).ravel()
     assert high - low > 2.56  # the noise's own 80% range, which errors on fitted rows would undercut
 
 
-def test_too_few_errors_says_how_many(fitted):
+def test_too_few_errors_says_how_many():
+    fitted = make_pipeline(Windowizer(24), Ridge()).fit(DATA[:400], DATA[:400])
     with pytest.raises(ValueError, match="need 999 errors"):
         forecast(fitted, DATA, quantiles=[0.001, 0.999])
     with pytest.raises(ValueError, match="need 9 errors.*Pass the training rows"):
@@ -125,13 +129,14 @@ def test_too_few_errors_says_how_many(fitted):
 
 
 @given(day=st.integers(0, 29), refit=st.sampled_from([False, 4]))
-def test_later_rows_never_change_a_forecast_or_its_interval(day, refit):
+def test_later_rows_never_change_a_forecast_or_its_conformal_interval(day, refit):
     frame = panel()
-    frame.loc[frame.index % 13 == 0, "y"] = np.nan
+    frame = frame[frame.index % 13 > 0]
     when = pd.Timestamp("2022-06-01") + pd.Timedelta(days=day)
-    pipe = pipeline(win=PANEL).fit(frame[(frame.time < "2022-06-01") & (frame.id != "s1")])
+    train = frame[(frame.time < "2022-06-01") & (frame.id != "s1")]
+    pipe = make_pipeline(Windowizer(14, **PANEL), Ridge()).fit(train, train.y)
     outcomes = [
-        backtest(pipe, X, start="2022-06-01", stride=3, refit=refit, quantiles=[0.2, 0.8]).to_frame()
+        backtest(pipe, X, start="2022-06-01", steps=2, stride=3, refit=refit, quantiles=[0.2, 0.8]).to_frame()
         for X in (frame, frame.assign(y=frame.y.where(frame.time < when, 1e5)))
     ]
     assert_allclose(*(out.loc[out.origin <= when, ["forecast", "q0.2", "q0.8"]] for out in outcomes), rtol=1e-5)

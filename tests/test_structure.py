@@ -75,7 +75,7 @@ def test_no_package_reaches_into_the_private_names_of_another():
     for path, tree in package_files():
         used[path], own = private_names(tree)
         defined[path.parts[0]] |= own
-    anywhere = set().union(*defined.values())
+    anywhere = set().union(*defined.values()) - {"_replace", "_asdict", "_fields"}  # a named tuple's are public
     reaches = {str(path): names & anywhere - defined[path.parts[0]] for path, names in used.items()}
     assert {path: names for path, names in reaches.items() if names} == {}
 

@@ -88,13 +88,15 @@ class Continued(Wrapper):
         horizon = int(self.inner.horizon_)
         # Without a correlation, errors that move together give the wider and so the safer band.
         correlation = np.ones((horizon, horizon)) if sample.correlation is None else sample.correlation
-        bands = points[..., None] + self._spread(windows, quantiles, scenario_noise(self.stretches, correlation))
+        bands = self._quantiles(windows, points, quantiles, scenario_noise(self.stretches, correlation))
         informative = sample.correlation is not None and horizon > 1
         longer = continue_correlation(correlation, self.horizon_) if informative else None
         return Forecast(points, clip_quantiles(self.inner, bands), longer)
 
-    def _spread(self, windows: Windows, quantiles: Sequence[float], noise: np.ndarray) -> np.ndarray:
-        """The quantiles' distances from the point forecast.
+    def _quantiles(
+        self, windows: Windows, central: np.ndarray, quantiles: Sequence[float], noise: np.ndarray
+    ) -> np.ndarray:
+        """The quantiles around the ``central`` forecast.
 
         Fed its own smooth forecasts, a model would grow sure of itself. So it is fed scenarios with errors as
         large as it expects. The spread is its own on those, widened by how far they move its forecasts.
@@ -104,10 +106,12 @@ class Continued(Wrapper):
         paths = self._roll(repeated, levels.tolist(), np.tile(noise, (len(windows), 1)))
         assert paths.quantiles is not None
         points = paths.points.reshape(len(windows), PATHS, *paths.points.shape[1:], 1)
-        own = (paths.quantiles.reshape(*points.shape[:-1], -1) - points).mean(1)
+        bands = paths.quantiles.reshape(*points.shape[:-1], -1)
+        own = (bands - points).mean(1)
         median, normal = own[..., [np.searchsorted(levels, 0.5)]], ndtri(quantiles)
         within, between = own[..., np.searchsorted(levels, quantiles)] - median, normal * points.std(1)
-        return median + np.sign(normal) * np.hypot(within, between)
+        floor = np.where(bands[..., :1].min(1) >= 0, 0, -np.inf)  # widening must not turn sales negative
+        return np.maximum(central[..., None] + median + np.sign(normal) * np.hypot(within, between), floor)
 
     def _roll(self, windows: Windows, levels: list[float] | None = None, noise: np.ndarray | None = None) -> Forecast:
         """Forecast stretch after stretch. With ``noise``, scenarios are fed back in place of the point forecasts."""
@@ -140,7 +144,8 @@ class Continued(Wrapper):
         assert stretch.quantiles is not None and levels is not None
         low, median, high = (stretch.quantiles[..., levels.index(level)] for level in NOISE_LEVELS)
         errors = noise[..., None] / ndtri(NOISE_LEVELS[-1])
-        return clip_values(self.inner, median + errors * np.where(errors > 0, high - median, median - low))
+        outcome = median + errors * np.where(errors > 0, high - median, median - low)
+        return clip_values(self.inner, np.where(low >= 0, outcome.clip(min=0), outcome))
 
     def _to_channels(self, forecasts: np.ndarray) -> np.ndarray:
         """The model's forecasts as the channels of a window."""
