@@ -46,6 +46,8 @@ def _dlinear(estimator: Any) -> Any:
 def plot_weights(estimator: Any, part: str = "seasonal", *, channel: int = 0, ax: Any = None) -> Any:
     """Draw DLinear's weights: how much each lag counts for each step ahead.
 
+    They apply to logarithms if the model's ``uses_logarithms_`` says so.
+
     Parameters
     ----------
     estimator : fitted estimator
@@ -70,6 +72,8 @@ def plot_weights(estimator: Any, part: str = "seasonal", *, channel: int = 0, ax
 
 def plot_decomposition(estimator: Any, history: Any, *, target: Any = None, id: Any = None, ax: Any = None) -> Any:
     """Draw the last window of a series, and the trend and seasonal part into which DLinear splits it.
+
+    The parts are in the series' own units, also where the model takes logarithms before it splits.
 
     Parameters
     ----------
