@@ -1,4 +1,4 @@
-"""Find a spike and a sensor that reads too high, and see which channel is to blame."""
+"""Find a spike, a stuck sensor and a sensor that reads too high, and see which channel is to blame."""
 
 from sklearn.pipeline import make_pipeline
 
@@ -7,6 +7,7 @@ from skts import DLinearDetector, Windowizer, channel_scores, datasets, plot_ano
 df = datasets.make_hourly(days=400)
 normal, live = df[:"2025-01-10"], df["2025-01-11":].copy()
 live.loc["2025-01-15 03:00", "load"] += 150
+live.loc["2025-01-19", "price"] = live.price["2025-01-19 00:00"]
 live.loc["2025-01-24":"2025-01-26", "temperature"] += 45
 
 pipe = make_pipeline(Windowizer(48), DLinearDetector(max_epochs=5, random_state=0)).fit(normal)

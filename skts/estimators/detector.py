@@ -1,34 +1,48 @@
-"""Scoring rows, or ready-made windows, by how badly they are reconstructed."""
+"""Scoring rows, or ready-made windows, by how far they depart from what training showed."""
 
-from collections.abc import Iterator
+import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-import torch
 from sklearn.base import OutlierMixin
-from sklearn.utils import Tags
+from sklearn.exceptions import UndefinedMetricWarning
+from sklearn.metrics import average_precision_score
+from sklearn.utils import Tags, check_consistent_length
 
 from .._sklearn import Interval
-from ..parameters import parameter, parameters
+from ..parameters import COUNT, SHARE, one_of, parameter, parameters
 from ..series.windows import Windows, sample_windows
-from ..training.builder import BatchBuilder
-from ..training.origins import held_out
+from .anomalies.labels import anomalies_in
+from .anomalies.observations import Observations
+from .anomalies.profile import Profile, read_weights
+from .anomalies.samples import SampleReader
+from .anomalies.series import SeriesReader
 from .inputs import read_samples
-from .reconstruction import NeuralReconstructor, restore
+from .odd_values import without_odd_values
+from .reconstruction import NeuralReconstructor
 
-FOLDS = 4  # passes over a ready-made window, each hiding every fourth step
-MOST_CALIBRATION_WINDOWS = 20_000
-SHRINKAGE = 0.1  # of the channels' correlations, towards none
-TAIL = 10.0  # degrees of freedom of the Student t by which deviations are scored
-ERROR_WEIGHT = 0.3  # one-step errors have far heavier tails than levels; chosen on anomalies injected into normal data
-RANGE_MARGIN = 0.25  # standardised units beyond the training range that count as one deviation
-SMALLEST_ERROR = 1e-2  # in standardised units
+LONGEST_STRETCH = 48
+TALLEST_SPIKE = 4.0  # times the height of those that recur; a taller one in the training rows is an anomaly itself
+FEWEST_PROFILED, MOST_PROFILED, PROFILED_VALUES = 2_000, 20_000, 500_000  # rows, rows, and rows × channels
+RUN = 256  # consecutive rows, which share their forecasts
 
 
-def _surprise(deviation: np.ndarray) -> np.ndarray:
-    return TAIL * np.log1p(deviation**2 / TAIL)
+def _profiled_rows(windows: Windows) -> np.ndarray:
+    """The rows from which to learn what is usual: all, or evenly spaced runs that end with the last row."""
+    most = np.clip(PROFILED_VALUES // windows.panel.values.shape[1], FEWEST_PROFILED, MOST_PROFILED)
+    run = np.arange(len(windows))[::-1] // RUN
+    return np.flatnonzero(run % -(-len(windows) // most) == 0)
+
+
+def _allowance(scores: np.ndarray, share: float, spans: list[int]) -> float:
+    """How far below its estimate to put a threshold, since a short history has not shown its rarest stretches.
+
+    The tail of the scores is taken to be exponential, and neighbouring rows to repeat each other.
+    """
+    tail = np.diff(np.percentile(scores, [5, 20]))[0] / np.log(4)
+    return float(tail * np.log1p(np.mean(spans) / (share * len(scores))))
 
 
 @parameters
@@ -38,23 +52,48 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
     Attributes
     ----------
     offset_ : float
-        The score below which a row is an anomaly, set from the training data alone.
+        The score below which a row is an anomaly. No label is used to set it.
+    score_weights_ : dict
+        The weight of every part of the score.
+    channels_ : list
+        The names of the channels.
+    steadiness_ : ndarray of shape (series, channels)
+        1 where the level was steady in training, down to 0 where it drifted and so does not count.
     net_, module_, history_
         The skorch net, its torch module and its record of the epochs.
     """
 
     contamination: float = parameter(
-        0.01, "float", "The share of training rows to call anomalous.", Interval(Real, 0, 0.5, closed="right")
+        0.01, "float", "The share of normal rows to call anomalous.", Interval(Real, 0, 0.5, closed="right")
     )
-
-    def _hidden(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-        time = np.arange(shape[1])[:, None]
-        if self.windowed_:
-            return time == shape[1] - 1
-        return time % FOLDS == random.integers(min(FOLDS, shape[1]), size=(shape[0], 1, 1))
+    score_weights: dict[str, float] | None = parameter(
+        None,
+        "dict or None",
+        'Weights for some parts of the score: "spike", "stretch", "shape", "quiet", "level" and "range". The others '
+        "keep their defaults, and 0 turns a part off. They take effect in ``fit``.",
+        dict,
+        None,
+    )
+    stretch_len: Any = parameter(
+        "auto",
+        'int or "auto"',
+        'Rows that are judged together, behind a Windowizer; at most half its ``seq_len``. "auto" is a third of '
+        "``seq_len``, and at most 48.",
+        COUNT,
+        one_of("auto"),
+    )
+    validation_fraction: float = parameter(
+        0.2,
+        "float",
+        "The latest share of each series, which the network does not learn from. It decides when to stop, and sets "
+        "the threshold. With 0, the training rows set the threshold.",
+        SHARE,
+    )
+    epoch_size: int | None = 2048
+    loss: Any = "huber"
 
     def _read(self, X: Any, reset: bool) -> Windows:
-        """Windows whose last step is the one to score."""
+        """Windows that end with the row to score, or the ready-made windows of ``X`` as a panel."""
         if not isinstance(X, Windows):
             samples = read_samples(self, X, reset)
             return sample_windows(samples, samples.shape[1])
@@ -66,100 +105,85 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         """Learn what is normal from ``Windows``, or from ready-made windows. ``y`` is ignored."""
         with self._fitting() as seed:
             windows = self._read(X, reset=not self.__sklearn_is_fitted__())
-            panel = windows.panel
+            windows, _ = _in_order(replace(windows, panel=without_odd_values(windows.panel, TALLEST_SPIKE)))
+            weights = read_weights(self.score_weights, windows.panel.values.shape[1])
             self._learn_encoding(windows, isinstance(X, Windows))
-            # A channel that never moved must count when it does, so it cannot take its scale from the window.
-            scaling = self.encoding_.scaling
-            scale = np.where(scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0))
-            scale[-1] = scaling.scale[-1]
-            self.encoding_ = replace(self.encoding_, scaling=replace(scaling, scale=scale))
-            order = np.argsort(windows.position, kind="stable")
-            windows = windows.at(windows.series[order], windows.position[order])
-            if self.windowed_:
-                held = held_out(panel.lengths, self.validation_fraction, 1)
-                valid = windows.position > (panel.bounds[1:] - held)[windows.series]
-            else:
-                valid = np.arange(len(windows)) >= len(windows) - int(self.validation_fraction * len(windows))
-            self._learn(windows, np.flatnonzero(~valid), np.flatnonzero(valid), seed)
-            self._calibrate(windows)
+            self._give_constants_a_scale()
+            self.reader_ = self._reader(X)
+            held = self.reader_.held_out(windows, self.validation_fraction)
+            self._learn_network(windows, held, seed)
+            self._learn_profile(windows, held, weights)
         return self
 
-    def _deviations(self, windows: Windows) -> Iterator[tuple[np.ndarray, ...]]:
-        """Standardised values, reconstruction errors, and how blind each reconstruction was, from 0 to 1.
+    def _give_constants_a_scale(self) -> None:
+        """A channel that never moved must count when it does, so it cannot take its scale from the window."""
+        scaling = self.encoding_.scaling
+        scale = np.where(scaling.scale > 0, scaling.scale, np.where(scaling.loc, np.abs(scaling.loc), 1.0))
+        scale[-1] = scaling.scale[-1]
+        self.encoding_ = replace(self.encoding_, scaling=replace(scaling, scale=scale))
 
-        Each is ``(windows, scored steps, channels)``. Errors are NaN where the value is unobserved.
-        """
-        module, device, dtype = self._inference(exact=not self.windowed_)
-        steps = windows.seq_len
-        builder = BatchBuilder(windows, self.encoding_, steps, 0, device, adaptive=self.windowed_, dtype=dtype)
-        time = np.arange(steps)[:, None]
-        patterns = [time == steps - 1] if self.windowed_ else [time % FOLDS == i for i in range(min(FOLDS, steps))]
-        scored = slice(-1, None) if self.windowed_ else slice(None)
+    def _reader(self, X: Any) -> SeriesReader | SampleReader:
+        if not isinstance(X, Windows):
+            return SampleReader()
+        wanted = min(X.seq_len // 3, LONGEST_STRETCH) if self.stretch_len == "auto" else self.stretch_len
+        return SeriesReader(max(1, min(int(wanted), X.seq_len // 2)))
 
-        def compare(rows: slice) -> tuple[np.ndarray, ...]:
-            inputs = builder.take(rows)[0]
-            x, missing = inputs["x"][:, scored], inputs["x"].isnan().to(dtype)
-            error, blind = torch.full_like(x, torch.nan), missing.mean(1, keepdim=True)
-            for hidden in patterns:
-                estimate, checkable = restore(module, inputs, hidden)
-                error = torch.where(checkable[:, scored], x - estimate[:, scored], error)
-            if self.windowed_:
-                blind = torch.maximum(blind, missing[:, -2:-1])
-            return tuple(part.cpu().double().numpy() for part in (x, error, blind.expand_as(x)))
+    def _learn_network(self, windows: Windows, held: np.ndarray, seed: int) -> None:
+        reader = self.reader_
+        train = ~held & reader.learnable(windows)
+        split = np.flatnonzero(train if train.any() else ~held), np.flatnonzero(held)
+        loss = reader.loss(self.loss, windows, self.encoding_.scaling)
+        self._learn(windows, split, reader.hidden, loss, reader.repeats, seed)
 
-        return builder.map(compare, module)
-
-    def _calibrate(self, windows: Windows) -> None:
-        some = slice(None, None, -(-len(windows) // MOST_CALIBRATION_WINDOWS))
-        parts = list(self._deviations(windows.at(windows.series[some], windows.position[some])))
-        values, errors, blind = (np.concatenate(part) for part in zip(*parts))
-        channels, seen = values.shape[2], ~np.isnan(values)
-        if not seen.any():
+    def _learn_profile(self, windows: Windows, held: np.ndarray, weights: dict[str, float]) -> None:
+        """Learn what is usual, and set the threshold."""
+        reader, rows = self.reader_, _profiled_rows(windows)
+        some = windows.at(windows.series[rows], windows.position[rows])
+        seen = Observations.join(reader.observe(some, self._restorer(reader.exact)))
+        observed = np.any(seen.observed, axis=1)
+        if not observed.any():
             raise ValueError("X is all NaN. Pass rows that observe something.")
+        seen, held = seen.where(observed), held[rows][observed]
+        settings = weights, reader.spans(windows.seq_len), reader.steadiness(windows, self.encoding_.scaling)
+        self.profile_, scores = Profile.learn(seen, *settings)
+        if not self.windowed_:  # scikit-learn's rule for independent samples: that share of them is flagged
+            self.offset_ = self._threshold(self.profile_.scores(seen))
+            return
+        self.offset_ = self._threshold(scores)
+        if held.any() and not held.all():
+            # The held-out rows are scored as new rows will be, by a profile that has not seen them either.
+            earlier, _ = Profile.learn(seen.where(~held), *settings)
+            self.offset_ = min(self.offset_, self._threshold(earlier.scores(seen.where(held))))
+        self.offset_ -= _allowance(scores.mean(1), self.contamination, reader.spans(windows.seq_len))
 
-        def mean(of: np.ndarray, where: np.ndarray) -> np.ndarray:
-            return np.where(where, of, 0).sum((0, 1)) / where.sum((0, 1)).clip(min=1)
-
-        # A reconstruction from a window with gaps is allowed a larger error, by as much as training showed.
-        sighted = seen & (blind <= np.median(blind, (0, 1)))
-        self.error_variance_ = mean(errors**2, sighted) + SMALLEST_ERROR**2
-        excess = mean(errors**2 - self.error_variance_, seen & ~sighted).clip(min=0)
-        share = mean(blind, seen & ~sighted)
-        self.blind_variance_ = np.where(share > 0, excess / np.where(share > 0, share, 1), 1.0)
-        self.centre_ = mean(values, seen)
-        centred = np.nan_to_num(values - self.centre_).reshape(-1, channels) / np.sqrt(seen.sum((0, 1)).clip(min=1))
-        covariance = centred.T @ centred
-        spread = np.where(covariance.diagonal() > 0, covariance.diagonal(), SMALLEST_ERROR**2)
-        variances, axes = np.linalg.eigh((1 - SHRINKAGE) * covariance + SHRINKAGE * np.diag(spread))
-        self.whitening_ = axes / np.sqrt(variances) @ axes.T
-        self.low_, self.high_ = np.fmin.reduce(values, (0, 1)), np.fmax.reduce(values, (0, 1))
-        scores = -self._combine(values, errors, blind).mean(1)[seen.any((1, 2))]
-        self.offset_ = float(np.percentile(scores, 100 * self.contamination))
-
-    def _combine(self, values: np.ndarray, errors: np.ndarray, blind: np.ndarray) -> np.ndarray:
-        """How abnormal each channel is: its error, its distance from the training data, and how far past their range.
-
-        The last two keep a level shift abnormal after the network, which follows the window, has adapted.
-        """
-        distance = np.nan_to_num(values - self.centre_) @ self.whitening_
-        error = errors / np.sqrt(self.error_variance_ + blind * self.blind_variance_)
-        beyond = np.nan_to_num(np.maximum(values - self.high_, self.low_ - values).clip(min=0)) / RANGE_MARGIN
-        return np.nan_to_num(ERROR_WEIGHT * _surprise(error) + _surprise(distance) + _surprise(beyond)).mean(1)
+    def _threshold(self, channel_scores: np.ndarray) -> float:
+        return float(np.percentile(channel_scores.mean(1), 100 * self.contamination))
 
     @property
     def channels_(self) -> list[Any]:
         """The names of the columns of :meth:`score_channels`."""
         return self.encoding_.schema.channels
 
+    @property
+    def score_weights_(self) -> dict[str, float]:
+        """The weight of every part of the score."""
+        return dict(self.profile_.weights)
+
+    @property
+    def steadiness_(self) -> np.ndarray:
+        """How far the level of each training series and channel counts."""
+        return self.profile_.levels.steadiness[:-1]
+
     def score_channels(self, X: Any) -> np.ndarray:
         """A score for each row and channel; lower is more abnormal."""
         self._fitted()
         self._check_kind(isinstance(X, Windows))
-        windows = self._read(X, reset=False)
+        windows, order = _in_order(self._read(X, reset=False))
         self.encoding_.check(windows.schema)
-        return -np.concatenate([self._combine(*part) for part in self._deviations(windows)])
-
-    _channel_scores = score_channels
+        blocks = self.reader_.observe(windows, self._restorer(self.reader_.exact))
+        scores = np.empty((len(windows), len(self.channels_)))
+        scores[order] = np.concatenate([self.profile_.scores(seen) for seen in blocks])
+        return scores
 
     def score_samples(self, X: Any) -> np.ndarray:
         """One score per row; lower is more abnormal. It is the mean of the channels' scores."""
@@ -173,7 +197,26 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
         """-1 for anomalies and 1 for normal rows."""
         return np.where(self.decision_function(X) < 0, -1, 1)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The average precision with which :meth:`score_samples` ranks the anomalies first.
+
+        ``y`` marks anomalies with -1 among 1s, as :meth:`predict` does, or with True or a positive whole number
+        among 0s. If it marks none, the score is 0, with a warning.
+        """
+        scores, abnormal = self.score_samples(X), anomalies_in(y)
+        check_consistent_length(scores, abnormal)
+        if not abnormal.any():
+            warnings.warn("y marks no anomaly, so the average precision is set to 0.", UndefinedMetricWarning, 2)
+            return 0.0
+        return float(average_precision_score(abnormal, -scores, sample_weight=sample_weight))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.three_d_array = True
         return tags
+
+
+def _in_order(windows: Windows) -> tuple[Windows, np.ndarray]:
+    """The windows in the panel's order, and where each one came from."""
+    order = np.argsort(windows.position, kind="stable")
+    return windows.at(windows.series[order], windows.position[order]), order

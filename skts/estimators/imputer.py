@@ -4,55 +4,32 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from ..parameters import COUNT, parameter, parameters
-from ..series.panel import Panel, ranges
+from ..parameters import COUNT, one_of, parameter, parameters
+from ..series.panel import Panel, find_ids
 from ..series.placement import place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
-from ..series.statistics import Scaling, value_range
+from ..series.statistics import ODD, Scaling, value_range
 from ..series.table import Table
 from ..series.windows import Windows
-from ..training.builder import BatchBuilder
+from ..training.losses import Loss
 from ..training.origins import Origins, held_out, observed_within
-from .reconstruction import NeuralReconstructor, restore
+from .gaps.blend import Blend
+from .gaps.frames import with_columns
+from .gaps.windows import network_fill, points_and_blocks
+from .odd_values import without_odd_values
+from .reconstruction import NeuralReconstructor
+
+REPEATS = 2  # how often an epoch may draw each window
+SCORED_SHARE = 0.25
 
 
-def _anchored(panel: Panel, steps: int) -> np.ndarray:
-    """A copy of the values in which no window is empty: long gaps get a few linearly interpolated points."""
-    values = panel.values.astype(np.float64)
-    position = np.arange(len(values))
-    low, high = (part.repeat(panel.lengths) for part in (panel.bounds[:-1], panel.bounds[1:]))
-    for column in (column for column in values.T if np.isnan(column).any()):
-        seen = ~np.isnan(column)
-        before = np.maximum(np.maximum.accumulate(np.where(seen, position, -1)), low - 1)
-        after = np.minimum(np.minimum.accumulate(np.where(seen, position, len(values))[::-1])[::-1], high)
-        spaced = (position - before) % max(1, steps // 2) == 0
-        at = np.flatnonzero(~seen & (after - before >= steps) & spaced & ((before >= low) | (after < high)))
-        left = np.where(before[at] >= low[at], before[at], after[at])
-        right = np.where(after[at] < high[at], after[at], left)
-        column[at] = column[left] + (column[right] - column[left]) * (at - left) / (right - left).clip(min=1)
-    return values
-
-
-def _with_columns(X: Any, columns: dict[Any, np.ndarray]) -> Any:
-    """A copy of a frame or series, of any library, with some columns replaced."""
-    if isinstance(X, pd.Series):
-        return _with_columns(X.to_frame(), columns).iloc[:, 0].rename(X.name)
-    if isinstance(X, pd.DataFrame):
-        out = X.copy()
-        for name, column in columns.items():
-            out[name] = pd.array(column, dtype=X[name].dtype) if X[name].dtype.kind == "f" else column
-        return out
-    native = nw.from_native(X, eager_only=True, allow_series=True)
-    frame = native.to_frame() if isinstance(native, nw.Series) else native
-    frame = frame.with_columns(nw.new_series(*pair, backend=frame.implementation) for pair in columns.items())
-    return (frame[native.name] if isinstance(native, nw.Series) else frame).to_native()
+def _has_negative(panel: Panel) -> np.ndarray:
+    return value_range(panel.values, panel.bounds)[0] < 0
 
 
 @parameters
@@ -67,108 +44,132 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
 
     seq_len: int = parameter(96, "int", "Steps that the network sees at once.", COUNT)
     time_col: Hashable = parameter(None, "column label", "The column of times, as in Windowizer.", str, int, None)
-    id_col: Hashable = parameter(None, "column label", "The column of series ids, as in Windowizer.", str, int, None)
-
-    def _hidden(self, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
-        """Points at a rate that varies by window, and blocks in single channels and in all at once."""
-        batch, steps, channels = shape
-        rate = random.uniform(0.02, 0.5, (batch, 1, 1)).astype(np.float32)
-        hidden = random.random((batch, channels, steps), np.float32) < rate
-        blocked = random.random((batch, channels + 1)) < 0.15  # the last column stands for all channels
-        length, place = random.random((2, np.count_nonzero(blocked), 1))
-        length = 1 + np.floor(length * max(1, steps // 3))
-        since = np.arange(steps) - np.floor(place * (steps - length + 1))
-        blocks = np.zeros((*blocked.shape, steps), bool)
-        blocks[blocked] = (since >= 0) & (since < length)
-        return (hidden | blocks[:, :-1] | blocks[:, -1:]).mT
+    id_col: Any = parameter(
+        None, "column label or list of them", "The columns of series ids, as in Windowizer.", str, int, list, None
+    )
+    clip: Any = parameter(
+        "auto",
+        '"auto", (low, high) or None',
+        'Bounds of the filled values; either may be None. With "auto", a column that was never negative in a series, '
+        "in training or in the rows given, is not filled below zero.",
+        one_of("auto"),
+        tuple,
+        list,
+        None,
+    )
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed values of ``X``, whose rows are time steps. ``y`` is ignored."""
         with self._fitting() as seed:
-            warm = self.__sklearn_is_fitted__()
-            table = read_again(self, X, self.encoding_.schema) if warm else read_input(self, X, reset=True)
-            schema = self.encoding_.schema if warm else Schema.learn(table)
-            panel, position = place(table, schema)
-            empty = np.isnan(value_range(panel.values, panel.bounds[[0, -1]])[0][0])
-            if empty.any() and not warm:
-                name = schema.channels[empty.argmax()]
-                raise ValueError(f"Column {name!r} is all NaN, so there is nothing to learn it from. Drop it.")
-            steps = self.module_.backbone.layout.seq_len if warm else min(self.seq_len, int(panel.lengths.max()))
-            windows = Windows(panel, table.series, position, steps, schema, Scaling.identity(panel.values.shape[1]))
+            self._given_bounds()
+            self.tallest_spike_: float | None = ODD
+            windows = self._training_windows(X)
             self._learn_encoding(windows, windowed=True)
-            first, end = panel.bounds[:-1], np.maximum(panel.bounds[1:], panel.bounds[:-1] + steps)
-            starts = Origins.split(first, end, held_out(end - first, self.validation_fraction, steps), 0, steps, 0)
-            starts = starts.where(observed_within(panel.values, starts.position, steps)).trainable()
-            windows = windows.at(starts.series, starts.position + steps)
-            self._learn(windows, np.flatnonzero(starts.train), np.flatnonzero(starts.valid), seed)
+            self._learn_signs(windows.panel)
+            self._learn_network(windows, seed)
+            self.blend_ = Blend.learn(self._restorer(), windows.panel, seed)
         return self
 
+    def _training_windows(self, X: Any) -> Windows:
+        warm = self.__sklearn_is_fitted__()
+        table = read_again(self, X, self.encoding_.schema) if warm else read_input(self, X, reset=True)
+        schema = self.encoding_.schema if warm else Schema.learn(table)
+        panel, position = place(table, schema)
+        empty = np.isnan(value_range(panel.values, panel.bounds[[0, -1]])[0][0])
+        if empty.any() and not warm:
+            name = schema.channels[empty.argmax()]
+            raise ValueError(f"Column {name!r} is all NaN, so there is nothing to learn it from. Drop it.")
+        steps = self.layout_.seq_len if warm else min(self.seq_len, int(panel.lengths.max()))
+        return Windows(self._trusted(panel), table.series, position, steps, schema, Scaling.identity(len(empty)))
+
+    def _trusted(self, panel: Panel) -> Panel:
+        """The panel without the odd values, which must not decide the values next to them."""
+        return panel if self.tallest_spike_ is None else without_odd_values(panel, self.tallest_spike_)
+
+    def _learn_signs(self, panel: Panel) -> None:
+        """Note which channels of which series were negative. The last row, for other series, stands for all."""
+        scaling = self.encoding_.scaling
+        negative = np.zeros(scaling.loc.shape, bool)
+        if self.__sklearn_is_fitted__():
+            negative[: len(self.was_negative_) - 1] = self.was_negative_[:-1]
+        negative[find_ids(scaling.ids, panel.ids, panel.n_series)] |= _has_negative(panel)
+        negative[-1] = negative.any(0)
+        self.was_negative_: np.ndarray = negative
+
+    def _learn_network(self, windows: Windows, seed: int) -> None:
+        panel, steps = windows.panel, windows.seq_len
+        first, end = panel.bounds[:-1], np.maximum(panel.bounds[1:], panel.bounds[:-1] + steps)
+        starts = Origins.split(first, end, held_out(end - first, self.validation_fraction, steps), 0, steps, 0)
+        starts = starts.where(observed_within(panel.values, starts.position, steps)).trainable()
+        split = np.flatnonzero(starts.train), np.flatnonzero(starts.valid)
+        windows = windows.at(starts.series, starts.position + steps)
+        self._learn(windows, split, points_and_blocks, Loss(self.loss), REPEATS, seed)
+
+    def _given_bounds(self) -> tuple[float, float]:
+        if self.clip is None or isinstance(self.clip, str):
+            return -np.inf, np.inf
+        bounds = [limit if bound is None else bound for bound, limit in zip(self.clip, (-np.inf, np.inf))]
+        if len(self.clip) != 2 or not bounds[0] <= bounds[1]:
+            raise ValueError(f"clip={self.clip!r} must be (low, high) with low <= high; either may be None.")
+        return bounds[0], bounds[1]
+
+    def _clipped(self, filled: np.ndarray, panel: Panel) -> np.ndarray:
+        if self.clip != "auto":
+            return filled.clip(*self._given_bounds())
+        trained = self.was_negative_[find_ids(self.encoding_.scaling.ids, panel.ids, panel.n_series)]
+        return np.where((trained | _has_negative(panel)).repeat(panel.lengths, 0), filled, filled.clip(min=0))
+
     def _estimate(self, panel: Panel, wanted: np.ndarray) -> np.ndarray:
-        """The values with the rows ``wanted`` filled, from half-overlapping windows weighted to their centres."""
-        module, device, _ = self._inference()
-        steps = module.backbone.layout.seq_len
-        panel, stride = replace(panel, values=_anchored(panel, steps)), max(1, steps // 2)
-        spare = (panel.lengths - steps).clip(min=0)
-        counts = -(-spare // stride) + 1
-        series = np.arange(panel.n_series).repeat(counts)
-        first = panel.bounds[series] + np.minimum(ranges(np.zeros_like(counts), counts) * stride, spare[series])
-        end = np.minimum(first + steps, panel.bounds[series + 1])
-        before = np.append(0, wanted.cumsum())
-        series, first, end = (part[before[end] > before[first]] for part in (series, first, end))
-        windows = Windows(panel, series, first + steps, steps, self.encoding_.schema, self.encoding_.scaling)
-        builder = BatchBuilder(windows, self.encoding_, steps, 0, device, adaptive=True)
-        total, weights = np.zeros(panel.values.shape), np.zeros(len(panel.values))
-        taper = np.minimum(np.arange(steps) + 1, np.arange(steps, 0, -1)) ** 2.0
-
-        def fill(rows: slice) -> tuple[slice, np.ndarray]:
-            inputs, loc, scale = builder.take(rows)
-            return rows, restore(module, inputs, np.zeros(1, bool))[0].cpu().numpy() * scale + loc
-
-        for rows, estimate in builder.map(fill, module):
-            position = first[rows, None] + np.arange(steps)
-            inside = position < end[rows, None]
-            np.add.at(total, position[inside], (estimate * taper[:, None])[inside])
-            np.add.at(weights, position[inside], np.broadcast_to(taper, inside.shape)[inside])
-        return np.where(np.isnan(panel.values), total / weights.clip(min=1)[:, None], panel.values)
+        """An array like the panel's values, of which only the ``wanted`` entries mean anything."""
+        network = self._restorer()
+        filled = network_fill(network, panel, np.any(wanted, axis=1))
+        if self.blend_ is not None:
+            self.blend_.improve(network, panel, filled, wanted)
+        return self._clipped(filled, panel)
 
     def _place(self, X: Any) -> tuple[Table, Panel, np.ndarray]:
         self._fitted()
         table = read_again(self, X, self.encoding_.schema)
         return table, *place(table, self.encoding_.schema)
 
-    def _fill(self, panel: Panel, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The numeric columns of the rows, filled, and where they were missing."""
-        values = panel.values[position, : len(self.encoding_.schema.numeric)]
-        missing = np.isnan(values)
-        if missing.any():
-            wanted = np.zeros(len(panel.values), bool)
-            wanted[position] = missing.any(1)
-            values[missing] = self._estimate(panel, wanted)[position, : values.shape[1]][missing]
-        return values, missing
+    def _numeric_entries(self, panel: Panel, position: np.ndarray) -> np.ndarray:
+        """Which entries of the panel belong to a row and a numeric column of the table."""
+        entries = np.zeros(panel.values.shape, bool)
+        entries[position, : len(self.encoding_.schema.numeric)] = True
+        return entries
 
     def transform(self, X: Any) -> Any:
         """``X`` in its own type, shape and order, with NaN filled and every observed value untouched."""
         table, panel, position = self._place(X)
-        values, missing = self._fill(panel, position)
+        schema = self.encoding_.schema
+        values = panel.values[position, : len(schema.numeric)]
+        missing = np.isnan(values)
+        if missing.any():
+            wanted = np.isnan(panel.values) & self._numeric_entries(panel, position)
+            values[missing] = self._estimate(self._trusted(panel), wanted)[position, : len(schema.numeric)][missing]
         if isinstance(table.data, np.ndarray):
             return values.astype(table.data.dtype, copy=False)
-        if not self.encoding_.schema.named:  # fitted on an array, so the frame's names mean nothing
+        if not schema.named:  # fitted on an array, so the frame's names mean nothing
             return values
-        columns = {self.encoding_.schema.numeric[i]: values[:, i] for i in np.flatnonzero(missing.any(0))}
+        columns = {schema.numeric[i]: values[:, i] for i in np.flatnonzero(missing.any(0))}
         if isinstance(X, np.ndarray | list):
-            return _with_columns(table.data, columns).to_numpy()
-        return _with_columns(X, columns)
+            return with_columns(table.data, columns).to_numpy()
+        return with_columns(X, columns)
 
-    def score(self, X: Any, y: Any = None) -> float:
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Minus the standardised squared error on a fixed quarter of the observed values, hidden for the purpose."""
         _, panel, position = self._place(X)
-        hidden = np.random.default_rng(0).random(panel.values.shape) < 0.25
-        filled, missing = self._fill(replace(panel, values=np.where(hidden, np.nan, panel.values)), position)
-        scale = self.encoding_.scaling.of(panel.ids, panel.n_series)[1].repeat(panel.lengths, 0)
-        scale = np.where(scale > 0, scale, self.encoding_.scaling.typical_scale())
-        actual, scale = (part[position, : filled.shape[1]][missing] for part in (panel.values, scale))
-        errors = ((filled[missing] - actual) / np.where(scale > 0, scale, 1)) ** 2
-        return -float(np.nansum(errors) / max(1, np.isfinite(errors).sum()))
+        panel, scaling = self._trusted(panel), self.encoding_.scaling
+        hidden = np.random.default_rng(0).random(panel.values.shape) < SCORED_SHARE
+        scored = hidden & ~np.isnan(panel.values) & self._numeric_entries(panel, position)
+        if not scored.any():
+            return 0.0
+        filled = self._estimate(replace(panel, values=np.where(hidden, np.nan, panel.values)), scored)
+        scale = scaling.of(panel.ids, panel.n_series)[1].repeat(panel.lengths, 0)
+        scale = np.where(scale > 0, scale, scaling.typical_scale())
+        errors, weights = (filled - panel.values) / np.where(scale > 0, scale, 1), np.zeros(len(panel.values))
+        weights[position] = 1 if sample_weight is None else sample_weight
+        return -float(np.average(errors[scored] ** 2, weights=weights[scored.nonzero()[0]]))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

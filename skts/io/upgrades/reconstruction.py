@@ -1,7 +1,13 @@
 """Tags and upgrades of the detectors and imputers."""
 
+import numpy as np
+
 from ...estimators import dlinear, informer, patchtst, timemixer, timesnet
-from .state import Upgrade
+from ...estimators.anomalies import profile, rows, samples, series, shapes, stretches
+from ...estimators.detector import NeuralDetector
+from ...estimators.gaps import blend, calendar, cycles, partners
+from ...estimators.imputer import NeuralImputer
+from .state import Saved, State, Upgrade, without
 
 TAGS: dict[str, type] = {
     "DLinearDetector": dlinear.DLinearDetector,
@@ -14,5 +20,52 @@ TAGS: dict[str, type] = {
     "TimeMixerImputer": timemixer.TimeMixerImputer,
     "TimesNetDetector": timesnet.TimesNetDetector,
     "TimesNetImputer": timesnet.TimesNetImputer,
+    "SeriesReader": series.SeriesReader,
+    "SampleReader": samples.SampleReader,
+    "AnomalyProfile": profile.Profile,
+    "UsualErrors": rows.UsualErrors,
+    "UsualLevels": rows.UsualLevels,
+    "UsualStretches": stretches.UsualStretches,
+    "StretchGauge": stretches.Gauge,
+    "LogScale": stretches.LogScale,
+    "ShapeMemory": shapes.Memory,
+    "GapBlend": blend.Blend,
+    "GapCalendar": calendar.Calendar,
+    "GapCycles": cycles.Cycles,
+    "GapPartners": partners.Partners,
 }
-UPGRADES: dict[type, Upgrade] = {}
+
+
+def _detector(state: State) -> State:
+    """Format 1 judged single rows: no stretches, no drift, and the same usual error for all series."""
+    weights = {"spike": 0.3, "stretch": 0.0, "shape": 0.0, "quiet": 0.0, "level": 1.0, "range": 1.0}
+    state = state | {"score_weights": dict(weights), "stretch_len": 1}
+    if "weights_" not in state:
+        return state
+    ones = np.ones_like(state["encoding_"]["scaling"]["loc"])
+    errors = {"variance": state["error_variance_"], "blind_variance": state["blind_variance_"], "relative": ones}
+    levels = {name: state[f"{name}_"] for name in ("centre", "low", "high", "whitening")}
+    parts = {
+        "errors": Saved("UsualErrors", errors | {"largest": np.zeros(ones.shape[1]), "margin": 1.0}),
+        "levels": Saved("UsualLevels", levels | {"steadiness": ones, "margin": 0.25}),
+        "stretches": None,
+        "excess_weight": 0.0,
+    }
+    if state["windowed_"]:
+        reader = Saved("SeriesReader", {"stretch": 1, "least_history": 0})
+    else:
+        reader = Saved("SampleReader", {"folds": 4})
+    state = without(state, "error_variance_", "blind_variance_", *(f"{name}_" for name in levels))
+    return state | {"reader_": reader, "profile_": Saved("AnomalyProfile", parts | {"weights": weights, "tail": 10.0})}
+
+
+def _imputer(state: State) -> State:
+    """Format 1 used the network alone, trusted every value, and clipped none."""
+    state = state | {"clip": None}
+    if "weights_" not in state:
+        return state
+    negative = state["encoding_"]["scaling"]["loc"] < 0  # all that the file knows of the signs
+    return state | {"blend_": None, "tallest_spike_": None, "was_negative_": negative}
+
+
+UPGRADES: dict[type, Upgrade] = {NeuralDetector: _detector, NeuralImputer: _imputer}
