@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from skts import DLinearClassifier, TCNClassifier
+from skts import DLinearClassifier, TCNClassifier, TimeMixerClassifier
 from skts.nn.views import Views
 from skts.training.classification import CrossEntropy, automatic_plan
 from skts.training.variation import Blend, Warp, suitable_variation
@@ -40,9 +40,10 @@ def test_a_pattern_is_learned_wherever_it_lies_from_few_samples():
     assert KNeighborsClassifier(1).fit(*train).score(*test) < 0.8
 
 
-def test_one_odd_value_disables_nothing():
+@pytest.mark.parametrize("odd", [-9999, 1e30])
+def test_one_odd_value_disables_nothing(odd):
     (X, y), (X_test, y_test) = bumps(24), bumps(100, seed=1)
-    X[3, 20] = X_test[0, 5] = -9999
+    X[3, 20] = X_test[0, 5] = odd
     assert tcn(max_epochs=45).fit(X, y).score(X_test, y_test) > 0.9
 
 
@@ -181,3 +182,8 @@ def test_score_under_metadata_routing():
         assert_array_equal(cross_val_score(pipe, X, y, cv=2, error_score="raise"), plain)
         pipe[0].set_score_request(sample_weight=True)
         assert pipe.fit(X, y).score(X, y, sample_weight=y) == pipe.predict(X)[y == 1].mean()
+
+
+def test_timemixer_sees_the_trend_of_mixed_channels():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    assert TimeMixerClassifier(random_state=0).fit(X, X[:, 0] > X[:, 1]).score(X, X[:, 0] > X[:, 1]) > 0.9

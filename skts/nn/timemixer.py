@@ -191,7 +191,9 @@ class TimeMixer(Backbone):
         return scales, trends
 
     def encode(self, x: Tensor) -> Tensor:
-        finest = self._mix(x, x, None, None)[0][0]
+        """The finest scale's features, followed by any trend that was set aside before the embedding."""
+        scales, trends = self._mix(x, x, None, None)
+        finest = torch.cat([scales[0], trends[0]]) if trends else scales[0]
         width = len(finest) * (self.layout.channels if self.independent else 1)
         return finest.reshape(width, -1, x.shape[1]).permute(1, 2, 0)
 

@@ -39,6 +39,15 @@ def classifier(state: State) -> State:
     return _with_blueprint(state | {"weights_": state["weights_"] | neutral}, "head", pooling=False)
 
 
+def timemixer_classifier(state: State) -> State:
+    """Where channels are mixed, each step's features now end in the channels' trends, which get no weight."""
+    if "weights_" not in state or state["blueprint_"]["architecture"]["channel_independence"]:
+        return state
+    layout, weight = state["blueprint_"]["layout"], state["weights_"]["logits.weight"]
+    by_step = np.pad(weight.reshape(len(weight), layout["seq_len"], -1), [(0, 0), (0, 0), (0, layout["channels"])])
+    return state | {"weights_": state["weights_"] | {"logits.weight": by_step.reshape(len(weight), -1)}}
+
+
 def adapter_regressor(state: State) -> State:
     """A module may ask whether a setting exists, so it keeps the defaults and the inputs that it was trained with."""
     if "weights_" not in state:
@@ -62,4 +71,8 @@ TAGS: dict[str, type] = {
     "TimeMixerClassifier": timemixer.TimeMixerClassifier,
     "TimesNetClassifier": timesnet.TimesNetClassifier,
 }
-UPGRADES: dict[type, Upgrade] = {NeuralClassifier: classifier, adapter.AdapterRegressor: adapter_regressor}
+UPGRADES: dict[type, Upgrade] = {
+    NeuralClassifier: classifier,
+    timemixer.TimeMixerClassifier: timemixer_classifier,
+    adapter.AdapterRegressor: adapter_regressor,
+}

@@ -18,7 +18,7 @@ from ..views import Views
 from .base import Builder, Head
 
 LEVEL_GAIN = 4.0  # the channels' few means and deviations would otherwise be lost among the many features
-LARGEST_INPUT = 40.0  # deviations; a stray -9999 would otherwise swamp the gradient of a research model
+LARGEST_INPUT = 100.0  # in deviations; a stray -9999 or 1e30 would otherwise swamp the statistics of its batch
 
 
 class ClassHead(Head):
@@ -150,6 +150,7 @@ class PooledClassifier(ClassHead):
         return torch.cat([part.flatten(1) for part in parts], 1)
 
     def evidence(self, x: Tensor, observed: Tensor | None, valid: Tensor | None) -> Tensor:
+        x = x.clamp(-LARGEST_INPUT, LARGEST_INPUT)
         views = self.narrow(self.views(self._filled(x, observed, valid), valid))
         summary = self.norm(self._summary(self.backbone.encode(views), valid))
         level = LEVEL_GAIN * self.level_norm(self._level(x.asinh(), observed, valid))
@@ -178,5 +179,4 @@ class ResearchClassifier(ClassHead):
         self.backbone = build(replace(layout, marks=0), classes)
 
     def evidence(self, x: Tensor, observed: Tensor | None, valid: Tensor | None) -> Tensor:
-        z = self._filled(x, observed, valid).clamp(-LARGEST_INPUT, LARGEST_INPUT)
-        return self.backbone.logits(z, valid)
+        return self.backbone.logits(self._filled(x.clamp(-LARGEST_INPUT, LARGEST_INPUT), observed, valid), valid)
