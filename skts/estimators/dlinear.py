@@ -34,7 +34,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     """Forecast with DLinear (Zeng et al., 2023).
 
     With squared loss the model is a ridge regression, and is solved outright. ``normalize`` only centres each
-    window, which keeps it linear. While ``loss`` and ``alpha`` are both "auto", noisy windows weigh less in that
+    window, which keeps it linear. While ``loss`` and ``alpha`` are both "auto", a panel's noisy windows weigh less in that
     regression, and positive series are taken as logarithms if the validation rows prefer that.
 
     Attributes
@@ -119,7 +119,7 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         """Solve for the training rows, on the values or on their logarithms."""
         assert isinstance(head.backbone, DLinear)
         automatic = self.loss == "auto" and self.alpha == "auto" and sample is not None
-        period = [*self.periods_in_data_, 1][0] if automatic else None
+        period = [*self.periods_in_data_, 1][0] if automatic and data.windows.panel.n_series > 1 else None
         solver = BackboneSolver(head.backbone, data, self.alpha, period)
         solver.solve(TRAIN)
         if automatic and sample is not None and self._may_take_logarithms(head, data):

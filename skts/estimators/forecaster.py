@@ -101,8 +101,7 @@ class SeriesRegressor(RegressorMixin):
         return windows, targets, values
 
     def _read_series(self, X: Windows, y: Any, warm: bool) -> tuple[Windows, Targets, np.ndarray | None]:
-        if warm:
-            self._require_same_windows(X)
+        X = self._like_in_fit(X) if warm else X
         self.n_features_in_, self.seq_len_, self.horizon_ = X.shape[1], X.seq_len, int(self.pred_len or 1)
         windows = X.without_other_rows()
         found, given = Targets.find(windows, y)
@@ -147,10 +146,14 @@ class SeriesRegressor(RegressorMixin):
             how = "behind a Windowizer" if self.windowed_ else "on ready-made windows, without a Windowizer"
             raise ValueError(f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}")
 
-    def _require_same_windows(self, windows: Windows) -> None:
-        if windows.seq_len != self.seq_len_:
-            raise ValueError(f"The model was fitted with seq_len={self.seq_len_}, not {windows.seq_len}. Fit it anew.")
+    def _like_in_fit(self, windows: Windows) -> Windows:
+        """Windows with the columns and the length of ``fit``. A warm start may have led "auto" to another length."""
         require_same_schema(self.schema_, windows.schema)
+        if windows.seq_len == self.seq_len_:
+            return windows
+        if not windows.automatic:
+            raise ValueError(f"The model was fitted with seq_len={self.seq_len_}, not {windows.seq_len}. Fit it anew.")
+        return replace(windows, seq_len=self.seq_len_)
 
     def read_windows(self, X: Any) -> Windows:
         """The windows of ``X``, once it is known to be like the input of ``fit``."""
@@ -158,8 +161,7 @@ class SeriesRegressor(RegressorMixin):
             check_is_fitted(self, "signs_")
         self._require_same_kind(X)
         if isinstance(X, Windows):
-            self._require_same_windows(X)
-            return X
+            return self._like_in_fit(X)
         samples = read_samples(self, X, reset=False)
         windows = sample_windows(samples, samples.shape[1])
         require_same_schema(self.schema_, windows.schema)

@@ -17,6 +17,7 @@ from .training_set import Columns, TrainingSet
 
 BLOCK = 1 << 20
 WEIGHING_BUDGET = 2e8  # multiplications that changes of weight may cost
+CALMEST = 0.3  # of the usual noise
 LEAST_NOISE = 0.01  # in standardised units
 POWER = 1.5  # of the noise, by which a weight falls: between those that suit the absolute and the squared error
 
@@ -79,6 +80,7 @@ class WindowSums:
         # A window with few changes leans towards a large noise, so that it cannot weigh much by chance.
         count = (~np.isnan(changes)).sum(1)
         noise = (np.nansum(changes, 1) + 1 / (1 + count)) / (count + 1e-9) + LEAST_NOISE
+        noise += CALMEST * np.median(noise)  # or a stuck sensor would decide the weights
         return (noise**-POWER).repeat(sizes)
 
     def _slide(
