@@ -123,10 +123,11 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         solver = BackboneSolver(head.backbone, data, self.alpha, period)
         solver.solve(TRAIN)
         if automatic and sample is not None and self._may_take_logarithms(head, data):
-            error, head.scale = sample.error(head), "log"
+            # Positive series are judged by their errors in percent as often as by those in their own units.
+            error, head.scale = sample.error(head) * sample.percentage_error(head), "log"
             logged = BackboneSolver(head.backbone, in_logarithms(data), self.alpha, period)
             logged.solve(TRAIN)
-            if sample.error(head) < CLEARLY_BETTER * error:
+            if sample.error(head) * sample.percentage_error(head) < CLEARLY_BETTER * error:
                 solver = logged
             else:
                 head.scale = None
@@ -134,6 +135,9 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
             self._set_in_blueprint(scale=head.scale)
         self.alpha_ = solver.alpha
         return solver
+
+    def _aims_at_median(self, sample: Sample) -> bool:
+        return self.solver_ == "adam" and super()._aims_at_median(sample)
 
     @staticmethod
     def _may_take_logarithms(head: ForecastHead, data: TrainingSet) -> bool:

@@ -230,9 +230,12 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
     def _calibrate(self, head: ForecastHead, sample: Sample | None) -> None:
         """Learn the spread. Ready-made windows have no quantiles."""
         earlier = getattr(self, "spread_", None)
-        self.spread_: Spread | None = None if sample is None else sample.spread(head)
+        self.spread_: Spread | None = None if sample is None else sample.spread(head, self._aims_at_median(sample))
         if earlier is not None and self.spread_ is not None:  # an earlier fit may have seen the rows that now validate
             self.spread_.widening = np.maximum(self.spread_.widening, earlier.widening / 2)
+
+    def _aims_at_median(self, sample: Sample) -> bool:
+        return self.loss == "mae" or (self.loss == "auto" and not sample.squared)
 
     # Forecasting
 

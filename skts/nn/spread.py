@@ -13,6 +13,7 @@ from .seasonal import phase_weights, recent_weights
 
 SCORES = np.linspace(-3, 3, 25)  # the levels at which the errors' shape is stored, as normal scores
 FLOOR = 0.003  # the least variation that a window is taken to have, in deviations of its series
+ZERO = 1e-5  # a standardised value this close to a raw 0 is one
 LOG_SCALE_RANGE = (-8, 4)
 
 
@@ -99,7 +100,7 @@ def gather_evidence(situation: Situation, periods: list[int], steps: Tensor) -> 
 
     by_lag = {lag: _naive_errors(centred, seen, lag) for lag in {1, periods[0], periods[-1]}}
     rough, seasonal = usual(*by_lag[1], averages), usual(*by_lag[periods[0]], averages)
-    zeros = ((past - zero).abs() < 1e-5).to(past.dtype) @ averages[:, :2]
+    zeros = ((past - zero).abs() < ZERO).to(past.dtype) @ averages[:, :2]
     window = [torch.ones_like(unit), rough, seasonal, usual(*by_lag[periods[-1]], averages[:, :1]), zeros]
     window += [relative(mean - zero, 0.1), 1 - count / length]
     # Beside its series, a calm window is likely to get rougher. One that is far rougher shows a new level instead.
@@ -150,6 +151,8 @@ class Spread:
         skewed where it is large, as in small counts.
     persistence : ndarray of shape (4,)
         The share of each of the :func:`correlation_patterns` in the errors.
+    near_zero : float
+        Where many values are exactly 0, so is a quantile that lies less than this many scales above it.
     """
 
     periods: list[int]
@@ -159,6 +162,7 @@ class Spread:
     ratios: np.ndarray
     shapes: np.ndarray
     persistence: np.ndarray
+    near_zero: float
 
     def _standard_errors(self, levels: np.ndarray) -> Tensor:
         """The table ``(rows, levels)``. Beyond the stored levels, the tails continue at their recent slope."""
@@ -180,7 +184,12 @@ class Spread:
         # The table is interpolated: the change from each row to the next is added as far as the ratio has passed it.
         ratio = error_ratio(scale, situation)[..., None]
         passed = ((ratio - ratios[:-1]) / (ratios[1:] - ratios[:-1] + 1e-6)).clamp(0, 1)
-        return situation.points[..., None] + scale[..., None] * (table[0] + passed @ (table[1:] - table[:-1]))
+        quantiles = situation.points[..., None] + scale[..., None] * (table[0] + passed @ (table[1:] - table[:-1]))
+        if not self.near_zero:
+            return quantiles
+        zero = situation.zero[..., None] - ZERO  # a little below, so that rounding cannot leave a 0 outside the band
+        ramp = (2 * (quantiles - zero - self.near_zero * scale[..., None])).clamp(min=0)
+        return torch.minimum(quantiles, zero + ramp)
 
     def correlation(self, horizon: int) -> np.ndarray:
         """How the errors of the steps correlate, ``(horizon, horizon)``."""

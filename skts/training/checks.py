@@ -52,15 +52,27 @@ class Sample:
         )
         self.squared = data.sparse
 
-    def error(self, head: ForecastHead) -> float:
-        """The mean error on the unseen origins, or on the others if there are none, relative to each window's noise."""
+    def _judged(self, head: ForecastHead) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+        """The inputs, forecasts and actual values of the unseen origins, or of the others if there are none."""
         horizons = self.unseen if len(self.unseen) else self.seen
-        errors = _forecasts(head, horizons.builder) - horizons.targets(np.arange(len(horizons)))[0]
+        index = np.arange(len(horizons))
+        return head_inputs(horizons.builder, index)[0], _forecasts(head, horizons.builder), horizons.targets(index)[0]
+
+    def error(self, head: ForecastHead) -> float:
+        """The mean error, relative to each window's noise."""
+        inputs, forecasts, actual = self._judged(head)
+        errors = forecasts - actual
         if not head.free:
-            past = head.of_targets(horizons.builder.take(slice(None))[0]["x"])
+            past = head.of_targets(inputs["x"])
             changes = (past[:, self.lag :] - past[:, : -self.lag]).abs()
             errors = errors / (changes.nanmean(1, keepdim=True).nan_to_num(1.0) + LEAST_NOISE)
         return float(errors.square().nanmean().sqrt() if self.squared else errors.abs().nanmean())
+
+    def percentage_error(self, head: ForecastHead) -> float:
+        """The symmetric mean absolute percentage error, for a head whose channels are all targets."""
+        inputs, forecasts, actual = self._judged(head)
+        sizes = (forecasts - inputs["zero"]).abs() + (actual - inputs["zero"]).abs()
+        return float(((forecasts - actual).abs() / sizes).nanmean())
 
     def unhelpful_known(self, head: ForecastHead) -> list[int]:
         """The known columns without which the unseen origins are forecast better. The head then ignores them."""
@@ -101,8 +113,8 @@ class Sample:
         return Errors(situation, actual[rows][:, steps], unseen)
 
     @torch.no_grad()
-    def spread(self, head: ForecastHead) -> Spread:
+    def spread(self, head: ForecastHead, aims_at_median: bool) -> Spread:
         """The spread of a head whose weights have not been fitted to the validation rows."""
         situations, actual, unseen = zip(*(self._errors(head, part) for part in (self.unseen, self.seen) if len(part)))
         errors = Errors(Situation(*map(torch.cat, zip(*situations))), torch.cat(actual), torch.cat(unseen))
-        return calibrate(errors, self.periods, self.horizon, self.independent)
+        return calibrate(errors, self.periods, self.horizon, self.independent, aims_at_median)

@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy.optimize import nnls
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 from torch import Tensor
 
 from ..nn.spread import (
     LOG_SCALE_RANGE,
     SCORES,
+    ZERO,
     Evidence,
     Situation,
     Spread,
@@ -25,6 +26,8 @@ ROUNDS = 6
 LARGEST_ERROR = 12.0  # in scales; a larger one counts as this large, so that no single value decides the spread
 PRIOR_ERRORS = 5  # the weights are drawn towards 0 as if by this many errors
 USUAL_WIDENING = 0.2  # assumed where no row was held out
+SEEN_WEIGHT = 0.05
+OFTEN_ZERO, NEAR_ZERO = 0.05, 0.25  # a share of the values, and a distance in scales
 MOST_SHAPES = 6
 FEWEST_PER_SHAPE = 1000
 
@@ -73,28 +76,37 @@ def _fit_log_scale(design: Tensor, size: Tensor, penalty: Tensor) -> Tensor:
     return weights
 
 
-def _fit_shapes(standard: np.ndarray, ratio: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The quantiles of standard errors, in groups of equal size by their error ratio, and each group's ratio."""
+def _fit_shapes(standard: np.ndarray, ratio: np.ndarray, typical: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The quantiles of standard errors, in groups of equal size by their error ratio, and each group's ratio.
+
+    The median is that of the ``typical`` errors, or 0 if there are none. A bias on the held-out rows widens the
+    quantiles but does not shift them, since the model goes on to learn from those rows.
+    """
     groups = np.array_split(np.argsort(ratio), np.clip(len(standard) // FEWEST_PER_SHAPE, 1, MOST_SHAPES))
-    groups = groups * 2 if len(groups) == 1 else groups
-    shapes = [np.quantile(standard[group], ndtr(SCORES), method="weibull") for group in groups]
+    groups, shapes = groups * 2 if len(groups) == 1 else groups, []
+    for group in groups:
+        errors = standard[group]
+        centre = np.median(errors[typical[group]]) if typical[group].any() else 0.0
+        shapes.append(np.quantile(errors, ndtr(SCORES), method="weibull") - np.median(errors) + centre)
     return ratio[[group[len(group) // 2] for group in groups]], np.stack(shapes)
 
 
-def _fit_persistence(standard: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """The correlation of ``(n, steps)`` standard errors, as a mixture of the patterns."""
-    seen, bounded = ~np.isnan(standard) * 1.0, standard.clip(-5, 5)
-    centred = np.nan_to_num(bounded - np.nanmean(bounded))
-    pairs = seen.T @ seen
-    correlation = centred.T @ centred / pairs.clip(min=1) / max(np.square(centred).sum() / seen.sum(), 1e-12)
-    if not (use := np.triu(pairs, 1) > 0).any():
+def _fit_persistence(standard: np.ndarray, unseen: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """The correlation of the normal scores of ``(n, steps)`` standard errors, as a mixture of the patterns."""
+    observed, scores = ~np.isnan(standard), np.zeros(standard.shape)
+    scores[observed] = ndtri((standard[observed].argsort().argsort() + 0.5) / observed.sum())
+    # Training takes lasting errors out of the rows that it sees, so those count little.
+    weight = np.where(unseen, 1.0, SEEN_WEIGHT)[:, None]
+    products, squares = (scores * weight).T @ scores, (scores**2 * weight).T @ observed
+    if not (use := np.triu(squares * squares.T, 1) > 0).any():
         return np.zeros(4)
-    shares = nnls(correlation_patterns(steps)[use], correlation[use])[0]
+    correlation, trust = products[use] / np.sqrt(squares * squares.T)[use], np.sqrt(squares[use])
+    shares = nnls(correlation_patterns(steps)[use] * trust[:, None], correlation * trust)[0]
     return shares / max(1.0, shares.sum() / 0.99)
 
 
 @torch.no_grad()
-def calibrate(errors: Errors, periods: list[int], horizon: int, independent: float) -> Spread:
+def calibrate(errors: Errors, periods: list[int], horizon: int, independent: float, aims_at_median: bool = False) -> Spread:
     """The spread of a model's errors, of which about ``independent`` are independent of each other.
 
     Errors on rows that trained are plentiful and show what the spread follows, but they are too small. So one
@@ -117,6 +129,9 @@ def calibrate(errors: Errors, periods: list[int], horizon: int, independent: flo
     window_weights = np.stack([level, slope, np.pad(bend, (0, len(level) - 1))], 1)
     # Unseen rows may be calmer by chance, but they are not easier.
     widening = widening.clip(min=0) if errors.unseen.any() else np.full(2, USUAL_WIDENING)
-    ratios, shapes = _fit_shapes(standard[observed].numpy(), ratio[observed].numpy())
-    persistence = _fit_persistence(standard.double().numpy(), steps.numpy())
-    return Spread(periods, window_weights, step_weights.copy(), widening, ratios, shapes, persistence)
+    typical = (~errors.unseen[:, None] & observed)[observed].numpy() & (not aims_at_median)
+    ratios, shapes = _fit_shapes(standard[observed].numpy(), ratio[observed].numpy(), typical)
+    persistence = _fit_persistence(standard.numpy(), errors.unseen.numpy(), steps.numpy())
+    zeros = ((errors.actual - errors.situation.zero).abs() < ZERO)[observed].float().mean()
+    near_zero = NEAR_ZERO if zeros > OFTEN_ZERO else 0.0
+    return Spread(periods, window_weights, step_weights.copy(), widening, ratios, shapes, persistence, near_zero)

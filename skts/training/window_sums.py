@@ -17,9 +17,8 @@ from .training_set import Columns, TrainingSet
 
 BLOCK = 1 << 20
 WEIGHING_BUDGET = 2e8  # multiplications that changes of weight may cost
-CALMEST = 0.3  # of the usual noise
-LEAST_NOISE = 0.01  # in standardised units
-POWER = 1.5  # of the noise, by which a weight falls: between those that suit the absolute and the squared error
+CALMEST = 0.1  # of the usual noise
+LEAST_NOISE = 0.003  # in standardised units
 
 
 def _standardised(columns: Columns, place: int, series: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:
@@ -81,7 +80,7 @@ class WindowSums:
         count = (~np.isnan(changes)).sum(1)
         noise = (np.nansum(changes, 1) + 1 / (1 + count)) / (count + 1e-9) + LEAST_NOISE
         noise += CALMEST * np.median(noise)  # or a stuck sensor would decide the weights
-        return (noise**-POWER).repeat(sizes)
+        return (noise**-2).repeat(sizes)
 
     def _slide(
         self, gram: SlidingGram, places: list[int], series: np.ndarray, first: np.ndarray, weights: np.ndarray
