@@ -59,7 +59,6 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     """
 
     lr: Any = "auto"
-    mixup: float = 0.0
     solver: str = parameter(
         "auto",
         '{"auto", "exact", "adam"}',

@@ -72,7 +72,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
         callable,
     )
     mixup: float = parameter(
-        0.5,
+        0.0,
         "float",
         "The share of training windows to which a random multiple of another is added, against overfitting. Only "
         "behind a Windowizer without ``known`` columns, for targets that are columns of X and are not sparse.",

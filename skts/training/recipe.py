@@ -10,7 +10,8 @@ from .training_set import TrainingSet
 
 EPOCHS = 6
 LR = 6e-3
-STEPS_AT_TEN_THOUSAND = 170  # values; the steps grow with the cube root of their number
+STEPS_AT_TEN_THOUSAND = 190  # values
+GROWTH = 0.45  # the steps grow with this power of the number of values
 FEWEST_STEPS, MOST_STEPS = 72, 1500
 TARGETS_IN_A_BATCH, COVARIATE_STEPS_IN_A_BATCH = 4096, 24_000
 SMALLEST_BATCH, LARGEST_BATCH = 32, 256
@@ -22,7 +23,7 @@ def automatic_plan(data: TrainingSet, batch_size: int | None) -> Plan:
     """One cycle, with a number of steps that follows the amount of data. More steps would memorise small data."""
     targets = len(data.inputs.chosen)
     values = int(data.split.everything.counts.sum()) * targets
-    steps = np.clip(STEPS_AT_TEN_THOUSAND * (values / 1e4) ** (1 / 3), FEWEST_STEPS, MOST_STEPS)
+    steps = np.clip(STEPS_AT_TEN_THOUSAND * (values / 1e4) ** GROWTH, FEWEST_STEPS, MOST_STEPS)
     size = TARGETS_IN_A_BATCH / (data.horizon * targets)
     if data.windows.schema.known_columns:
         size = min(size, COVARIATE_STEPS_IN_A_BATCH / (data.windows.seq_len + data.horizon))
