@@ -116,6 +116,8 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
     def _training_set(self, windows: Windows, targets: Targets, values: np.ndarray | None) -> TrainingSet:
         """Learn the standardisation, and split the origins."""
         self._learn_encoding(windows, self.windowed_)
+        if self._scales_windows() and not self.__sklearn_is_fitted__():
+            self.encoding_ = self.encoding_.with_yearly_effects(windows)
         fitted = getattr(self, "output_scaling_", None)  # there in a warm start
         self.output_scaling_: Scaling | None = None
         if targets.channels is None and values is not None:
@@ -199,7 +201,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
             return self._plan(windows)
         if self.max_epochs == "auto":
             given = self.batch_size if self.batch_size not in ("auto", -1) else None
-            return self._plan(windows, automatic_plan(data, given))
+            return self._plan(windows, automatic_plan(data, self.encoding_.effects() is not None, given))
         return self._plan(windows, Plan(epoch_size=max(windows, SMALLEST_EPOCH)))
 
     def _train_on_earlier(self, head: ForecastHead, data: TrainingSet, seed: int, pretrained: bool) -> int:
@@ -221,7 +223,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
         if not self.windowed_:
             return None
         sample = Sample(data, self.encoding_, self._device(), self.periods_in_data_)
-        if head.effects is not None:
+        if data.windows.schema.known_columns:
             self._set_in_blueprint(unused=sample.unhelpful_known(head))
         if head.past is not None and not head.free:
             sample.drop_unhelpful_past(head)

@@ -14,6 +14,14 @@ SPANS = (4, 16, 48)
 PAST_FEATURES = 384
 
 
+def correction(inputs: int, outputs: int) -> nn.Sequential:
+    """A small network that adds nothing before training."""
+    network = nn.Sequential(nn.Linear(inputs, HIDDEN), nn.GELU(), nn.Linear(HIDDEN, outputs))
+    for parameter in network[-1].parameters():
+        nn.init.zeros_(parameter)
+    return network
+
+
 class KnownEffects(nn.Module):
     """What the covariates known in advance add to each step.
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .normalization import observed_mean
 
+ZERO = 1e-5  # a standardised value this close to a raw 0 is one
 LEAST_UNIT = 0.05  # in deviations of the series
 LEAST_SHARE_OF_LEVEL = 0.02
 LARGEST_OUTPUT = 6.0  # on the asinh scale, which is 200 units

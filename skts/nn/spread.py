@@ -9,11 +9,11 @@ from scipy.special import ndtri
 from torch import Tensor
 from torch.nn import functional as F
 
+from .scaling import ZERO
 from .seasonal import phase_weights, recent_weights
 
 SCORES = np.linspace(-3, 3, 25)  # the levels at which the errors' shape is stored, as normal scores
 FLOOR = 0.003  # the least variation that a window is taken to have, in deviations of its series
-ZERO = 1e-5  # a standardised value this close to a raw 0 is one
 LOG_SCALE_RANGE = (-8, 4)
 
 

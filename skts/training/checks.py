@@ -22,7 +22,7 @@ LEAST_NOISE = 0.1  # in standardised units
 def situation_of(head: ForecastHead, inputs: dict[str, Tensor], points: Tensor) -> Situation:
     """What the spread reads of a batch and its forecasts."""
     known = points.new_zeros(points.shape[0], points.shape[1], 0)
-    if head.effects is not None:
+    if head.effects is not None and "known" in inputs:
         categories = [embedding.num_embeddings - 1 for embedding in head.effects.embeddings]
         known = known_features(head.usable_known(inputs["known"])[:, head.steps :].cpu(), categories)
     if head.free:  # such targets have no past in the window

@@ -1,6 +1,6 @@
 """What a model learns about its input, apart from weights."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from ..series.calendar import learnable_marks
 from ..series.panel import find_ids
 from ..series.schema import Schema
+from ..series.seasons import DAY
 from ..series.statistics import Scaling
 from ..series.windows import Windows
 
@@ -35,6 +36,7 @@ class Encoding:
     known: Scaling | None
     marks: list[str]
     cycles: list[int]
+    calendar_effects: bool = False  # whether the marks have effects of their own even without known columns
 
     @classmethod
     def learn(cls, windows: Windows, use: str | None) -> "Encoding":
@@ -46,9 +48,19 @@ class Encoding:
         marks = schema.marks if use == "all" else learnable if use or schema.known_columns else []
         return cls(schema, scaling, known, marks, [i for i, name in enumerate(marks) if name in learnable])
 
+    def with_yearly_effects(self, windows: Windows) -> "Encoding":
+        """This encoding, with calendar effects if daily or weekly data show a year twice and no window holds two."""
+        frequency = self.schema.frequency
+        marks = learnable_marks(frequency, self.schema.marks, int(windows.panel.lengths.max()))
+        if frequency is None or not {"day_of_year", "week"} & set(marks) or self.marks not in ([], marks):
+            return self
+        if frequency.seconds < DAY or windows.seq_len * frequency.mean_seconds > 2 * 360 * DAY:
+            return self
+        return replace(self, marks=marks, cycles=list(range(len(marks))), calendar_effects=True)
+
     def effects(self) -> dict[str, Any] | None:
         """The sizes of the component for known covariates, if there are any."""
-        if not self.schema.known_columns:
+        if not (self.schema.known_columns or self.calendar_effects):
             return None
         categories = [len(labels) for _, labels in self.schema.known_categorical]
         return {"numeric": len(self.schema.known), "categories": categories, "cycles": self.cycles}

@@ -19,13 +19,13 @@ SMALLEST_EPOCH = 512  # windows, where the number of epochs is given
 LATEST_SHARE, LATEST_LR_SHARE = 0.5, 0.5  # of the first stage's steps and rate
 
 
-def automatic_plan(data: TrainingSet, batch_size: int | None) -> Plan:
+def automatic_plan(data: TrainingSet, has_effects: bool, batch_size: int | None) -> Plan:
     """One cycle, with a number of steps that follows the amount of data. More steps would memorise small data."""
     targets = len(data.inputs.chosen)
     values = int(data.split.everything.counts.sum()) * targets
     steps = np.clip(STEPS_AT_TEN_THOUSAND * (values / 1e4) ** GROWTH, FEWEST_STEPS, MOST_STEPS)
     size = TARGETS_IN_A_BATCH / (data.horizon * targets)
-    if data.windows.schema.known_columns:
+    if has_effects:  # they are worked out for every step of a window
         size = min(size, COVARIATE_STEPS_IN_A_BATCH / (data.windows.seq_len + data.horizon))
     batch = int(np.clip(size, SMALLEST_BATCH, LARGEST_BATCH))
     epoch_size = math.ceil(steps / EPOCHS) * (batch_size or batch)

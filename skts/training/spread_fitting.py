@@ -8,10 +8,10 @@ from scipy.optimize import nnls
 from scipy.special import ndtr, ndtri
 from torch import Tensor
 
+from ..nn.scaling import ZERO
 from ..nn.spread import (
     LOG_SCALE_RANGE,
     SCORES,
-    ZERO,
     Evidence,
     Situation,
     Spread,
@@ -106,7 +106,9 @@ def _fit_persistence(standard: np.ndarray, unseen: np.ndarray, steps: np.ndarray
 
 
 @torch.no_grad()
-def calibrate(errors: Errors, periods: list[int], horizon: int, independent: float, aims_at_median: bool = False) -> Spread:
+def calibrate(
+    errors: Errors, periods: list[int], horizon: int, independent: float, aims_at_median: bool = False
+) -> Spread:
     """The spread of a model's errors, of which about ``independent`` are independent of each other.
 
     Errors on rows that trained are plentiful and show what the spread follows, but they are too small. So one

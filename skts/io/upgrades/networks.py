@@ -11,6 +11,11 @@ from ...training.encoding import Encoding
 from .state import Saved, State, Upgrade, renamed, without
 
 
+def encoding(state: State) -> State:
+    """In format 1 the calendar had effects only beside known columns."""
+    return state | {"calendar_effects": False}
+
+
 def _span(state: State) -> Saved:
     """Three attributes have become one span. Ready-made windows have none."""
     none = np.empty(0, np.int64)
@@ -52,4 +57,4 @@ TAGS: dict[str, type] = {
     "TimeMixerRegressor": timemixer.TimeMixerRegressor,
     "TimesNetRegressor": timesnet.TimesNetRegressor,
 }
-UPGRADES: dict[type, Upgrade] = {NeuralRegressor: regressor}
+UPGRADES: dict[type, Upgrade] = {Encoding: encoding, NeuralRegressor: regressor}

@@ -1,31 +1,23 @@
 """The head that forecasts."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from ..backbone import Layout
-from ..covariates import HIDDEN, KnownEffects, PastEffects
-from ..normalization import Bridge
-from ..scaling import LogScale, WindowScale
-from ..shortcuts import TRAITS, SeasonalMean, Shortcuts, WindowEffects
+from ..covariates import HIDDEN, KnownEffects, PastEffects, correction
+from ..scaling import LogScale
 from .base import Builder, Head
-
-
-def _correction(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    """A small network that adds nothing before training."""
-    network = nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
-    for parameter in network[-1].parameters():
-        nn.init.zeros_(parameter)
-    return network
+from .scaled import Covariates, ScaledForecast
 
 
 class ForecastHead(Head):
     """Forecast ``outputs`` series from standardised windows.
 
-    The effects of known covariates are taken off the window and put back on the forecast, so that the backbone sees
+    The effects of known covariates and the calendar are taken off the window and put back on the forecast, so that the backbone sees
     only what they do not explain. A linear read-out adds what the other channels' past says.
 
     Parameters
@@ -35,7 +27,7 @@ class ForecastHead(Head):
     mixes_channels : bool
         Whether the backbone can use channels that are no targets.
     scale : {"window", "log"} or None
-        With "window", the backbone works on the :class:`WindowScale`, helped by :class:`Shortcuts`. With "log", the
+        With "window", the backbone runs inside a :class:`ScaledForecast`. With "log", the
         whole head works on logarithms. Otherwise the backbone normalises as its layout says.
     periods : list of int
         The seasons that the shortcuts use.
@@ -69,7 +61,7 @@ class ForecastHead(Head):
         self.register_buffer("targets", chosen, persistent=False)
         self.free, self.narrow = targets is None, self.targets is not None and not mixes_channels
         self.backbone = build(replace(layout, channels=outputs) if self.narrow else layout)
-        self.past = self.readout = self.shortcuts = self.window_effects = None
+        self.past = self.readout = self.scaled = None
         if self.free or outputs < layout.channels:
             self.past = PastEffects(
                 layout.seq_len, layout.channels, layout.pred_len * outputs, not self.free, layout.persistence
@@ -79,26 +71,16 @@ class ForecastHead(Head):
             self.readout = nn.Parameter(
                 torch.eye(outputs) if same else torch.full((outputs, layout.channels), 1 / layout.channels)
             )
+        placement = torch.eye(layout.channels)[targets] if targets else torch.zeros(outputs, layout.channels)
         if scale == "window":
-            self.shortcuts = Shortcuts(layout.seq_len, layout.pred_len, periods or [])
-            self.seasonal_mean = SeasonalMean(layout.seq_len, (periods or [1])[0])
+            self.scaled = ScaledForecast(layout, placement, periods or [], None if effects is None else effects.numeric)
+        elif effects is not None:
+            self.refine = correction(HIDDEN + outputs, outputs)
         if effects is not None:
-            self._add_covariate_parts(layout, targets, (periods or [1])[0])
+            self.register_buffer("placement", placement, persistent=False)
+            columns = effects.numeric + len(effects.embeddings)
+            self.register_buffer("ignored", torch.zeros(columns, dtype=torch.bool), persistent=False)
             self.ignore_known(unused or [])
-
-    def _add_covariate_parts(self, layout: Layout, targets: list[int] | None, period: int) -> None:
-        assert self.effects is not None
-        placement = torch.eye(layout.channels)[targets] if targets else torch.zeros(self.outputs, layout.channels)
-        self.register_buffer("placement", placement, persistent=False)
-        columns = self.effects.numeric + len(self.effects.embeddings)
-        self.register_buffer("ignored", torch.zeros(columns, dtype=torch.bool), persistent=False)
-        inputs = HIDDEN + self.outputs
-        if self.shortcuts is not None:
-            inputs += self.outputs * TRAITS
-        if self.shortcuts is not None and self.effects.numeric:
-            self.window_effects = WindowEffects(layout.seq_len, self.effects.numeric, period, self.outputs)
-            inputs += self.outputs + self.effects.numeric
-        self.refine = _correction(inputs, HIDDEN, self.outputs)
 
     def ignore_known(self, columns: list[int]) -> None:
         """From now on, read these known columns as unknown."""
@@ -134,72 +116,37 @@ class ForecastHead(Head):
         logs = LogScale.of(x, observed, zero)
         return logs.invert(self._with_covariates(logs.apply(x), zero, observed, marks, known))
 
+    def _covariates(self, x: Tensor, marks: Tensor | None, known: Tensor | None) -> Covariates | None:
+        if self.effects is None:
+            return None
+        if known is None:  # the calendar alone
+            known = x.new_zeros(x.shape[0], self.steps + self.backbone.layout.pred_len, 0)
+        else:
+            known = self.usable_known(known)
+        effect, features = self.effects(known, marks)
+        return Covariates(known[..., : self.effects.numeric], effect, features[:, self.steps :])
+
     def _with_covariates(
         self, x: Tensor, zero: Tensor, observed: Tensor | None, marks: Tensor | None, known: Tensor | None
     ) -> Tensor:
-        hidden = None
-        if self.effects is not None and known is not None:
-            known = self.usable_known(known)
-            effect, hidden = self.effects(known, marks)
-            raw, x, hidden = x, x - effect[:, : self.steps] @ self.placement, hidden[:, self.steps :]
+        covariates = self._covariates(x, marks, known)
+        rest = x if covariates is None else x - covariates.effect[:, : self.steps] @ self.placement
+        if self.scaled is None:
+            out = self._backbone_forecast(rest, observed, marks)
         else:
-            raw = x
-        if self.shortcuts is None:
-            out = self._backbone_forecast(x, observed, marks)
-        else:
-            out = self._scaled_forecast(x, raw, zero, observed, marks, known, hidden)
+            out = self.scaled(
+                partial(self._backbone_forecast, observed=None, marks=marks), x, zero, observed, covariates
+            )
         if self.past is not None:
-            out = out + self.past(self.bounded(x), observed).unflatten(1, (-1, self.outputs))
-        if hidden is None:
+            out = out + self.past(self.bounded(rest), observed).unflatten(1, (-1, self.outputs))
+        if covariates is None:
             return out
-        if self.shortcuts is None:
-            out = out + self.refine(torch.cat([hidden, out], 2))
-        return out + effect[:, self.steps :]
+        if self.scaled is None:
+            out = out + self.refine(torch.cat([covariates.features, out], 2))
+        return out + covariates.effect[:, self.steps :]
 
     def _backbone_forecast(self, x: Tensor, observed: Tensor | None, marks: Tensor | None) -> Tensor:
         if self.narrow:
             return self.backbone(self.of_targets(x), None if observed is None else self.of_targets(observed), marks)
         out = self.backbone(x, observed, marks)
         return self.of_targets(out) if self.readout is None else F.linear(out, self.readout)
-
-    def _filled(self, z: Tensor, observed: Tensor) -> Tensor:
-        """Gaps take the seasonal mean, bent to meet the observed steps on either side."""
-        seasonal = self.seasonal_mean(z.mT, observed.mT.to(z.dtype)).mT
-        return seasonal + Bridge(observed, self.backbone.layout.persistence, z.dtype)((z - seasonal) * observed)
-
-    def _scaled_forecast(
-        self,
-        x: Tensor,
-        raw: Tensor,
-        zero: Tensor,
-        observed: Tensor | None,
-        marks: Tensor | None,
-        known: Tensor | None,
-        hidden: Tensor | None,
-    ) -> Tensor:
-        """Forecast ``x`` on the window's own scale. ``raw`` is ``x`` before any effects were taken off."""
-        assert self.shortcuts is not None
-        scale = WindowScale.of(x, observed, zero)
-        z = scale.apply(x if observed is None else torch.where(observed, x, scale.mean))
-        seen = self.of_targets(torch.ones_like(z) if observed is None else observed.to(z.dtype)).mT
-        covariates = [] if hidden is None else [hidden]
-        if self.window_effects is not None and self.effects is not None and known is not None:
-            effect, relative = self.window_effects(self.of_targets(z).mT, seen, known.mT[:, : self.effects.numeric])
-            z = z - effect.mT[:, : self.steps] @ self.placement
-            covariates += [relative.mT[:, self.steps :], effect.mT[:, self.steps :]]
-        z = z if observed is None else self._filled(z, observed)
-        level = self.shortcuts.level(z.mT).mT
-        z = z - level
-        scale = WindowScale(self.of_targets(scale.mean), self.of_targets(scale.unit))
-        own, level, zero = self.of_targets(z).mT, self.of_targets(level).mT, self.of_targets(zero)
-        zeros = ((self.of_targets(raw) - zero).abs() < 1e-5).to(z.dtype).mT
-        height = torch.asinh(((scale.mean - zero) / scale.unit).clamp(-50, 50)).mT / 3
-        description = torch.cat([height, zeros.mean(2, keepdim=True), seen.mean(2, keepdim=True)], 2)
-        traits = self.shortcuts.traits(own, level, description)
-        out = (level + self.shortcuts(own, traits, self._backbone_forecast(z, None, marks).mT)).mT
-        if self.window_effects is not None:
-            out = out + covariates[-1]
-        if covariates:
-            of_window = traits.flatten(1)[:, None].expand(-1, out.shape[1], -1)
-            out = out + self.refine(torch.cat([*covariates, out, of_window], 2))
-        return scale.invert(out)
