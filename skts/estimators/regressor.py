@@ -86,6 +86,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
     )
 
     _head = ForecastHead
+    _effort = 1.0  # the share of the usual number of steps; a family with slow steps may take fewer
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to forecast, and how far off the forecasts are.
@@ -201,7 +202,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
             return self._plan(windows)
         if self.max_epochs == "auto":
             given = self.batch_size if self.batch_size not in ("auto", -1) else None
-            return self._plan(windows, automatic_plan(data, self.encoding_.effects() is not None, given))
+            return self._plan(windows, automatic_plan(data, self.encoding_.effects() is not None, given, self._effort))
         return self._plan(windows, Plan(epoch_size=max(windows, SMALLEST_EPOCH)))
 
     def _train_on_earlier(self, head: ForecastHead, data: TrainingSet, seed: int, pretrained: bool) -> int:

@@ -39,6 +39,8 @@ class TiDERegressor(_TiDE, NeuralRegressor):
 class TiDEClassifier(_TiDE, NeuralClassifier):
     """Classify series with TiDE (Das et al., 2023)."""
 
+    lr: float = 2e-3
+
 
 @parameters
 class TiDEImputer(_TiDE, NeuralImputer):

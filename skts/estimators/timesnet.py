@@ -39,6 +39,8 @@ class TimesNetRegressor(_TimesNet, NeuralRegressor):
     (24, 3)
     """
 
+    _effort = 0.4
+
 
 @parameters
 class TimesNetClassifier(_TimesNet, NeuralClassifier):

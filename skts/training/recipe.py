@@ -19,11 +19,14 @@ SMALLEST_EPOCH = 512  # windows, where the number of epochs is given
 LATEST_SHARE, LATEST_LR_SHARE = 0.5, 0.5  # of the first stage's steps and rate
 
 
-def automatic_plan(data: TrainingSet, has_effects: bool, batch_size: int | None) -> Plan:
-    """One cycle, with a number of steps that follows the amount of data. More steps would memorise small data."""
+def automatic_plan(data: TrainingSet, has_effects: bool, batch_size: int | None, effort: float) -> Plan:
+    """One cycle, with a number of steps that follows the amount of data. More steps would memorise small data.
+
+    ``effort`` is the share of the usual steps that the family takes.
+    """
     targets = len(data.inputs.chosen)
     values = int(data.split.everything.counts.sum()) * targets
-    steps = np.clip(STEPS_AT_TEN_THOUSAND * (values / 1e4) ** GROWTH, FEWEST_STEPS, MOST_STEPS)
+    steps = np.clip(effort * STEPS_AT_TEN_THOUSAND * (values / 1e4) ** GROWTH, FEWEST_STEPS, MOST_STEPS)
     size = TARGETS_IN_A_BATCH / (data.horizon * targets)
     if has_effects:  # they are worked out for every step of a window
         size = min(size, COVARIATE_STEPS_IN_A_BATCH / (data.windows.seq_len + data.horizon))
