@@ -10,6 +10,10 @@ from .observations import Observations
 from .rows import UsualErrors, UsualLevels
 from .stretches import UsualStretches
 
+RECORDS = {"spike": 3.5, "quiet": 1.5}  # the parts that keep a record, and the weight of a deviation beyond it
+RAREST = 5e-4  # the share of the training rows that may lie beyond a record
+LOWEST_RECORD = 4.0
+
 
 def read_weights(given: dict[str, Any] | None, channels: int) -> dict[str, float]:
     """The weight of every part of the score: those ``given``, and the default for the others.
@@ -29,26 +33,48 @@ def read_weights(given: dict[str, Any] | None, channels: int) -> dict[str, float
 
 
 @dataclass
+class Record:
+    """The largest deviations ``(channels,)`` that training showed in one part of the score.
+
+    A deviation beyond them counts once more, in units of ``margin`` and with a ``weight`` of its own. That lets a spike
+    or a stuck sensor in one channel raise the alarm, while the part's usual deviations have little say.
+    """
+
+    largest: np.ndarray
+    weight: float
+    margin: float = 0.33
+
+    @classmethod
+    def learn(cls, deviations: np.ndarray, weight: float) -> "Record":
+        """From the deviations of normal rows."""
+        largest = np.quantile(np.abs(np.nan_to_num(deviations)), 1 - RAREST, axis=(0, 1))
+        return cls(largest.clip(min=LOWEST_RECORD), weight)
+
+    def excesses(self, deviations: np.ndarray) -> np.ndarray:
+        """How far the deviations lie beyond the record."""
+        return (np.abs(deviations) - self.largest).clip(min=0) / self.margin
+
+
+@dataclass
 class Profile:
     """The parts of the score and their weights.
 
     Attributes
     ----------
+    stretches : UsualStretches or None
+        None if no part that needs it has a weight.
+    records : dict of Record
+        For the parts that have one.
     tail : float
         Deviations are scored as by a Student t with this many degrees of freedom, so that one wild channel or part
         does not drown the rest.
-    stretches : UsualStretches or None
-        None if no part that needs it has a weight.
-    excess_weight : float
-        How much more the part "spike" makes of an error larger than any in training, so that one row of one channel
-        can raise the alarm.
     """
 
     weights: dict[str, float]
     errors: UsualErrors
     levels: UsualLevels
     stretches: UsualStretches | None
-    excess_weight: float
+    records: dict[str, Record]
     tail: float = 10.0
 
     @classmethod
@@ -61,24 +87,32 @@ class Profile:
             level_share = steadiness * (weights["level"] > 0)
             stretches, measures = UsualStretches.learn(seen, spans, level_share, remember=weights["shape"] > 0)
         errors, levels = UsualErrors.learn(seen, len(steadiness)), UsualLevels.learn(seen, steadiness)
-        profile = cls(weights, errors, levels, stretches, excess_weight=2 * steadiness.shape[1] ** 0.5)
-        return profile, profile.scores(seen, measures)
+        profile = cls(weights, errors, levels, stretches, records={})
+        parts = profile._deviations(seen, measures)
+        profile.records = {name: Record.learn(parts[name], weight) for name, weight in RECORDS.items() if name in parts}
+        return profile, profile._total(parts)
 
-    def _surprise(self, deviations: np.ndarray) -> np.ndarray:
-        return self.tail * np.log1p(np.nan_to_num(deviations) ** 2 / self.tail).mean(1)
+    def scores(self, seen: Observations) -> np.ndarray:
+        """``(rows, channels)``: 0 at best, and lower for more abnormal values."""
+        return self._total(self._deviations(seen))
 
-    def _parts(self, seen: Observations, measures: dict[str, np.ndarray] | None) -> dict[str, np.ndarray]:
-        errors, observed = self.errors.deviations(seen), seen.observed
+    def _deviations(self, seen: Observations, measures: dict[str, np.ndarray] | None = None) -> dict[str, np.ndarray]:
+        """Those of each part. The ``measures`` of the stretches are taken unless they are given."""
         parts = {
-            "spike": self._surprise(errors) + self.excess_weight * self._surprise(self.errors.excesses(errors)),
-            "level": self._surprise(self.levels.distances(seen)),
-            "range": self._surprise(self.levels.excesses(seen)),
+            "spike": self.errors.deviations(seen),
+            "level": self.levels.distances(seen),
+            "range": self.levels.excesses(seen),
         }
         if self.stretches is not None:
             deviations = self.stretches.deviations(measures or self.stretches.gauge.measure(seen), seen.series)
-            parts |= {name: self._surprise(part) * observed for name, part in deviations.items()}
+            parts |= {name: part * seen.observed[:, None] for name, part in deviations.items()}
         return parts
 
-    def scores(self, seen: Observations, measures: dict[str, np.ndarray] | None = None) -> np.ndarray:
-        """``(rows, channels)``: 0 at best, and lower for more abnormal values. ``measures`` are taken if not given."""
-        return -np.sum([self.weights[name] * part for name, part in self._parts(seen, measures).items()], axis=0)
+    def _total(self, parts: dict[str, np.ndarray]) -> np.ndarray:
+        surprises = {name: self._surprise(deviations) for name, deviations in parts.items()}
+        for name, record in self.records.items():
+            surprises[name] += record.weight * self._surprise(record.excesses(parts[name]))
+        return -np.sum([self.weights[name] * surprise for name, surprise in surprises.items()], axis=0)
+
+    def _surprise(self, deviations: np.ndarray) -> np.ndarray:
+        return self.tail * np.log1p(np.nan_to_num(deviations) ** 2 / self.tail).mean(1)

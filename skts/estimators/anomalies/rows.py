@@ -1,6 +1,6 @@
 """The parts of the score that look at single steps. Each gives deviations ``(rows, scored steps, channels)``."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,7 +8,6 @@ from .observations import Observations, mean_of_observed, series_means
 
 SMALLEST_ERROR = 1e-2  # in standardised units
 SHRINKAGE = 0.1  # of the channels' correlations, towards none
-RAREST, LEAST_LARGEST = 5e-4, 4.0  # the share of errors above the "largest" deviation, and its lowest value
 PRIOR_ROWS = 10  # a series of a panel needs about this many rows to show that it differs from the others
 
 
@@ -22,17 +21,11 @@ class UsualErrors:
         Their variance, and what a window with nothing to go by adds to it.
     relative : ndarray of shape (series, channels)
         The size of each series' errors, where that of all is 1.
-    largest : ndarray of shape (channels,)
-        About the largest deviation that training showed.
-    margin : float
-        Deviations beyond that which count as one of excess.
     """
 
     variance: np.ndarray
     blind_variance: np.ndarray
     relative: np.ndarray
-    largest: np.ndarray
-    margin: float = 0.33
 
     @classmethod
     def learn(cls, seen: Observations, n_series: int) -> "UsualErrors":
@@ -44,18 +37,12 @@ class UsualErrors:
         variance = mean_of_observed(np.where(sighted, squares, np.nan), (0, 1), otherwise=0) + SMALLEST_ERROR**2
         excess = np.where(sighted, np.nan, squares - variance)
         share = mean_of_observed(np.where(np.isnan(excess), np.nan, seen.blind), (0, 1), otherwise=1)
-        usual = cls(variance, mean_of_observed(excess, (0, 1), otherwise=1).clip(min=0) / share, relative, np.empty(0))
-        deviations = np.abs(np.nan_to_num(usual.deviations(seen)))
-        return replace(usual, largest=np.quantile(deviations, 1 - RAREST, axis=(0, 1)).clip(min=LEAST_LARGEST))
+        return cls(variance, mean_of_observed(excess, (0, 1), otherwise=1).clip(min=0) / share, relative)
 
     def deviations(self, seen: Observations) -> np.ndarray:
         """The errors over their usual size."""
         usual = np.sqrt(self.variance + seen.blind * self.blind_variance) * self.relative[seen.series, None]
         return seen.errors / usual
-
-    def excesses(self, deviations: np.ndarray) -> np.ndarray:
-        """How far those deviations lie beyond the largest of training."""
-        return (np.abs(deviations) - self.largest).clip(min=0) / self.margin
 
 
 @dataclass

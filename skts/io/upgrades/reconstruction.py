@@ -23,6 +23,7 @@ TAGS: dict[str, type] = {
     "SeriesReader": series.SeriesReader,
     "SampleReader": samples.SampleReader,
     "AnomalyProfile": profile.Profile,
+    "AnomalyRecord": profile.Record,
     "UsualErrors": rows.UsualErrors,
     "UsualLevels": rows.UsualLevels,
     "UsualStretches": stretches.UsualStretches,
@@ -46,10 +47,10 @@ def _detector(state: State) -> State:
     errors = {"variance": state["error_variance_"], "blind_variance": state["blind_variance_"], "relative": ones}
     levels = {name: state[f"{name}_"] for name in ("centre", "low", "high", "whitening")}
     parts = {
-        "errors": Saved("UsualErrors", errors | {"largest": np.zeros(ones.shape[1]), "margin": 1.0}),
+        "errors": Saved("UsualErrors", errors),
         "levels": Saved("UsualLevels", levels | {"steadiness": ones, "margin": 0.25}),
         "stretches": None,
-        "excess_weight": 0.0,
+        "records": {},
     }
     if state["windowed_"]:
         reader = Saved("SeriesReader", {"stretch": 1, "least_history": 0})
