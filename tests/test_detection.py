@@ -77,6 +77,12 @@ def test_a_lasting_shift_stays_abnormal_unless_the_level_is_turned_off():
     assert flags[1200] and flags[1249:].mean() < 0.03
 
 
+def test_a_level_that_came_back_after_a_year_follows_the_seasons():
+    seasons = pd.DataFrame({"y": np.cos(STEPS[:380] * 2 * np.pi / 365) + NOISE[:380]}, waves(380, "D").index)
+    dated, undated = (pipeline(max_epochs=1).fit(X)[-1].steadiness_.item() for X in (seasons, seasons.to_numpy()))
+    assert dated > 0.9 and undated < 0.1
+
+
 def test_each_series_of_a_panel_has_its_own_noise_and_drift():
     series = {"calm": SINE + NOISE, "noisy": SINE + 6 * NOISE[::-1], "rising": SINE + NOISE + STEPS / 300}
     frame = pd.concat([pd.DataFrame({"id": name, "t": STEPS, "y": y}) for name, y in series.items()])

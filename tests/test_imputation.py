@@ -69,10 +69,10 @@ def test_a_twin_that_has_parted_is_not_followed():
     assert errors[0] < 1.5 * errors[1]
 
 
-@pytest.mark.parametrize("dated", [True, False])
-def test_the_daily_pattern_goes_on_through_a_gap_longer_than_the_window(dated):
-    whole = waves(900)[["a"]] if dated else waves(900)[["a"]].reset_index(drop=True)
-    gap = slice(400, 600 if dated else 450)
+@pytest.mark.parametrize(("freq", "length"), [("h", 200), ("D", 50), (None, 50)])
+def test_a_pattern_goes_on_through_a_gap_longer_than_the_window(freq, length):
+    whole = waves(900, freq)[["a"]] if freq else waves(900)[["a"]].reset_index(drop=True)
+    gap = slice(400, 400 + length)
     assert (imputer().fit_transform(without(whole, gap)) - whole)[gap].pow(2).mean().item() < 0.03
 
 

@@ -21,7 +21,7 @@ GROUPS = {"NAB (5 files)": "nab", "SKAB (4 files)": "skab", "UCR 135": "ucr"}
 MACHINES = ("1-6", "2-1")
 WINDOW = 48
 UNTRAINED = {"max_epochs": 1, "epoch_size": 1, "lr": 1e-30}
-BRIEF = {"max_epochs": 3, "epoch_size": 1024}  # of the other families, which also leave out the two large machines
+BRIEF = {"max_epochs": 2, "epoch_size": 1024}  # of the other families, which also leave out the two large machines
 
 
 def labelled_files():
@@ -103,7 +103,7 @@ def detection():
         "DLinear, defaults": (detector("DLinear"), everything),
     }
     for family in (family for family in FAMILIES if family != "DLinear"):
-        runs[f"{family}, 3 epochs of 1,024 windows"] = detector(family, **BRIEF), files
+        runs[f"{family}, 2 epochs of 1,024 windows"] = detector(family, **BRIEF), files
 
     def rows():
         results = {}

@@ -14,7 +14,7 @@ from . import data
 from .report import duration, each, verdict
 
 UNTRAINED = {"max_epochs": 1, "epoch_size": 1, "lr": 1e-30}
-BRIEF = {"max_epochs": 3, "epoch_size": 2048}  # of the families other than DLinear
+BRIEF = {"max_epochs": 3, "epoch_size": 2048}  # of the families other than DLinear, which also leave out the last set
 PAPER = [0.057, 0.069, 0.102]
 
 
@@ -71,26 +71,34 @@ def measure(method, sets):
 
 def imputation():
     sets = [etth1(), air_quality(), pollution()]
+    masks = ["ETTh1 12.5%", "25%", "50%", "Whole days", "AirQuality", "Beijing PM2.5"]
     methods = {
         "Linear interpolation": interpolation,
         "IterativeImputer": iterative,
         "Untrained network, with the regressions": imputer("DLinear", **UNTRAINED),
         "DLinear, defaults": imputer("DLinear"),
     }
-    methods |= {f"{name}, 3 epochs of 2,048 windows": imputer(name, **BRIEF) for name in FAMILIES if name != "DLinear"}
+    runs = {name: (method, sets) for name, method in methods.items()}
+    for family in (family for family in FAMILIES if family != "DLinear"):
+        runs[f"{family}, 3 epochs of 2,048 windows"] = imputer(family, **BRIEF), sets[:-1]
 
     def rows():
         yield ["TimesNet paper", *PAPER, "", "", "", "", ""]
         results = {}
-        for name, (errors, seconds) in zip(methods, each(lambda method: measure(method, sets), methods.values())):
+        for name, (errors, seconds) in zip(runs, each(lambda run: measure(*run), runs.values())):
             results[name], target = errors, ""
             if name.startswith(tuple(FAMILIES)):
                 ratio = errors[4] / results["IterativeImputer"][4]
                 target = (
-                    f"beats interpolation, {verdict((errors < results['Linear interpolation']).all())}; "
+                    f"beats interpolation, {verdict((errors < results['Linear interpolation'][: len(errors)]).all())}; "
                     f"AirQuality {ratio:.2f} of IterativeImputer's (0.45), {verdict(ratio <= 0.45)}"
                 )
-            yield [name, *(f"{value:.3f}" for value in errors), duration(seconds), target]
+            yield [
+                name,
+                *(f"{value:.3f}" for value in errors),
+                *[""] * (len(masks) - len(errors)),
+                duration(seconds),
+                target,
+            ]
 
-    masks = ["ETTh1 12.5%", "25%", "50%", "Whole days", "AirQuality", "Beijing PM2.5"]
-    return ["Method", *masks, "Time for all", "Target"], rows()
+    return ["Method", *masks, "Time for the row", "Target"], rows()

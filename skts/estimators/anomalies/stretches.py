@@ -10,7 +10,8 @@ from .rows import PRIOR_ROWS
 from .shapes import Memory
 
 SMALLEST_SPREAD = 0.1  # of the logarithm of a measure; training has too few separate stretches to trust less
-PADDING, SMALLEST_PADDING = 0.05, 1e-3  # added before the logarithm: a share of the mean, and standardised units
+PADDING = {"error": 0.05, "distance": 0.05, "movement": 0.01}  # the share of its mean added before the logarithm
+SMALLEST_PADDING = 1e-3  # in standardised units
 TOLERATED_GAPS = 0.03  # the share of a stretch that may be missing, beyond twice what training usually lacked
 
 
@@ -27,9 +28,9 @@ class LogScale:
     down: np.ndarray
 
     @classmethod
-    def learn(cls, measure: np.ndarray, series: np.ndarray, n_series: int) -> "LogScale":
+    def learn(cls, measure: np.ndarray, series: np.ndarray, n_series: int, padding_share: float) -> "LogScale":
         """From the measures of normal rows."""
-        padding = PADDING * mean_of_observed(measure, 0) + SMALLEST_PADDING
+        padding = padding_share * mean_of_observed(measure, 0) + SMALLEST_PADDING
         logs = np.log(measure + padding)
         own = series_means(logs - mean_of_observed(logs, 0), series, n_series, PRIOR_ROWS)
         median = pd.DataFrame((logs - own[series]).reshape(len(logs), -1)).median().to_numpy()
@@ -105,7 +106,10 @@ class UsualStretches:
         memories = [Memory.learn(seen, span, level_share) for span in spans if remember]
         gauge = Gauge(spans, 2 * np.median(seen.missing, (0, 1)) + TOLERATED_GAPS, memories)
         measures = gauge.measure(seen, training=True)
-        scales = {name: LogScale.learn(measure, seen.series, len(level_share)) for name, measure in measures.items()}
+        scales = {
+            name: LogScale.learn(measure, seen.series, len(level_share), PADDING[name])
+            for name, measure in measures.items()
+        }
         return cls(gauge, scales), measures
 
     def deviations(self, measures: dict[str, np.ndarray], series: np.ndarray) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from ...series.seasons import seasons
 
 LONGEST = 1024  # steps in a cycle that is found in the data
 CLEAREST = 0.2  # by how much the autocorrelation must rise again at such a cycle
+CLEARLY_BETTER = 2.0  # how many times as much it must explain as the season does
 
 
 def _limits(panel: Panel) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -54,14 +55,16 @@ class Cycles:
 
     @classmethod
     def learn(cls, values: np.ndarray, panel: Panel, frequency: Frequency | None) -> "Cycles":
-        """From standardised values. The period is the frequency's shortest season, or else is found in the values."""
-        known = seasons(frequency)
-        cycles = cls(known[0] if known else _found_period(values, panel), np.ones(values.shape[1]))
-        if cycles.period:
-            own, others = cycles._departures(values, panel), cycles.usual(values, panel)
-            slope = np.nansum(own * others, 0) / ((others**2 * ~np.isnan(own)).sum(0) + 1e-6)
-            cycles.share = slope.clip(0, 1)
-        return cycles
+        """From standardised values, with the frequency's shortest season or a better period found in them."""
+        best, most = cls(0, np.zeros(values.shape[1])), 0.0
+        for period in dict.fromkeys(filter(None, [*seasons(frequency)[:1], _found_period(values, panel)])):
+            trial = cls(period, np.ones(values.shape[1]))
+            own, others = trial._departures(values, panel), trial.usual(values, panel)
+            agreement = np.nansum(own * others, 0)
+            share = (agreement / ((others**2 * ~np.isnan(own)).sum(0) + 1e-6)).clip(0, 1)
+            if share @ agreement > most:
+                best, most = cls(period, share), CLEARLY_BETTER * (share @ agreement)
+        return best
 
     def _departures(self, values: np.ndarray, panel: Panel) -> np.ndarray:
         """The values less the mean of the cycle around them; NaN where most of that is unobserved."""

@@ -46,7 +46,7 @@ def _detector(state: State) -> State:
     ones = np.ones_like(state["encoding_"]["scaling"]["loc"])
     errors = {"variance": state["error_variance_"], "blind_variance": state["blind_variance_"], "relative": ones}
     levels = {name: state[f"{name}_"] for name in ("centre", "low", "high", "whitening")}
-    parts = {
+    parts: State = {
         "errors": Saved("UsualErrors", errors),
         "levels": Saved("UsualLevels", levels | {"steadiness": ones, "margin": 0.25}),
         "stretches": None,
