@@ -4,15 +4,18 @@ from .estimators.adapter import AdapterClassifier as AdapterClassifier
 from .estimators.adapter import AdapterDetector as AdapterDetector
 from .estimators.adapter import AdapterImputer as AdapterImputer
 from .estimators.adapter import AdapterRegressor as AdapterRegressor
+from .estimators.chronos import ChronosRegressor as ChronosRegressor
 from .estimators.dlinear import DLinearClassifier as DLinearClassifier
 from .estimators.dlinear import DLinearDetector as DLinearDetector
 from .estimators.dlinear import DLinearImputer as DLinearImputer
 from .estimators.dlinear import DLinearRegressor as DLinearRegressor
+from .estimators.ensemble import EnsembleRegressor as EnsembleRegressor
 from .estimators.forecaster import ExternalTargetWarning as ExternalTargetWarning
 from .estimators.informer import InformerClassifier as InformerClassifier
 from .estimators.informer import InformerDetector as InformerDetector
 from .estimators.informer import InformerImputer as InformerImputer
 from .estimators.informer import InformerRegressor as InformerRegressor
+from .estimators.naive import SeasonalNaiveRegressor as SeasonalNaiveRegressor
 from .estimators.patchtst import PatchTSTClassifier as PatchTSTClassifier
 from .estimators.patchtst import PatchTSTDetector as PatchTSTDetector
 from .estimators.patchtst import PatchTSTImputer as PatchTSTImputer
@@ -46,6 +49,7 @@ from .io.saving import load as load
 from .io.saving import save as save
 from .limits import TooLargeError as TooLargeError
 from .plotting.forecasts import plot_forecast as plot_forecast
+from .plotting.leaderboard import plot_leaderboard as plot_leaderboard
 from .plotting.models import plot_decomposition as plot_decomposition
 from .plotting.models import plot_history as plot_history
 from .plotting.models import plot_weights as plot_weights

@@ -14,7 +14,11 @@ from skts.testing import expected_failed_checks
 from .registry import ESTIMATORS, Research, small
 
 TRANSFORMERS = [skts.Windowizer, skts.SeriesScaler, skts.WindowNormalizer]
-EVERYTHING = [cls() for cls in TRANSFORMERS + ESTIMATORS] + [skts.AdapterRegressor(module=Research)]
+FORECASTERS = [skts.SeasonalNaiveRegressor, skts.EnsembleRegressor]
+EVERYTHING = [cls() for cls in TRANSFORMERS + ESTIMATORS + FORECASTERS] + [
+    skts.AdapterRegressor(module=Research),
+    skts.ChronosRegressor(model="amazon/chronos-bolt-tiny"),  # the default is fourteen times as large to download
+]
 
 every_estimator = pytest.mark.parametrize("estimator", EVERYTHING, ids=lambda e: type(e).__name__)
 pytestmark = [
@@ -33,7 +37,7 @@ def test_check_estimator(estimator, device):
     assert {r["check_name"]: r["status"] for r in results if r["status"] != "passed"} == dict.fromkeys(
         expected, "xfail"
     )
-    assert not expected or isinstance(estimator, skts.Windowizer)
+    assert not expected or isinstance(estimator, skts.Windowizer | skts.SeasonalNaiveRegressor | skts.ChronosRegressor)
 
 
 @every_estimator
@@ -48,7 +52,9 @@ def test_no_tag_dodges_a_check(estimator):
 def test_further_checks(estimator):
     name = type(estimator).__name__
     checks.check_param_validation(name, estimator)
-    if match := re.fullmatch("(?!Adapter)(.+)(Regressor|Classifier|Imputer|Detector)", name):
+    if match := re.fullmatch(
+        "(?!Adapter|SeasonalNaive|Ensemble|Chronos)(.+)(Regressor|Classifier|Imputer|Detector)", name
+    ):
         estimator = small(*match.groups())
     checks.check_dataframe_column_names_consistency(name, estimator)
     if hasattr(estimator, "transform"):

@@ -11,7 +11,8 @@ from .report import write
 
 SECTIONS = {
     "speed": ["dlinear", "steps", "inference", "panel", "pypots", "cuda"],
-    "accuracy": ["linear", "networks", "best"],
+    "accuracy": ["linear", "networks"],
+    "ensemble": ["ensemble"],
     "work": ["m4", "covariates", "intervals", "small", "imputation", "classification", "detection"],
     "surface": ["calls", "memory"],
 }

@@ -2,13 +2,9 @@
 
 import time
 from functools import partial
-from itertools import product
 from statistics import geometric_mean
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.ensemble import VotingRegressor
-from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
 
 import skts
@@ -25,7 +21,6 @@ PUBLISHED = {
     "Informer": {"ETTh1": 0.865, "ETTh2": 3.755, "ILI": 5.764},
 }
 INFORMER_GOALS = {"ETTh1": 0.55, "ETTh2": 0.45}
-DUET = {"ETTh1": 0.398, "ETTh2": 0.334}
 
 
 def error(estimator, name, part, stride=1):
@@ -128,81 +123,3 @@ def networks():
             ]
 
     return ["Model", "Data", "Published", "Defaults: within 5%", "Chosen", "Chosen: within 2%"], rows(), (), DEVICE
-
-
-EPOCH = {"batch_size": 256, "epoch_size": 32768}
-MEMBERS = {
-    "mse": skts.DLinearRegressor(),
-    "spectral": skts.DLinearRegressor(loss="spectral", lr=3e-4, max_epochs=4, **EPOCH),
-    "PatchTST": skts.PatchTSTRegressor(patch_len=24, stride=24, dropout=0.1, max_epochs=10, **EPOCH),
-}
-LINEAR_THREE = {kind: [(kind, seq_len) for seq_len in (336, 512, 720)] for kind in ("mse", "spectral")}
-VOTES = {
-    "one linear": [("mse", 336)],
-    "three linear": LINEAR_THREE["mse"],
-    "three spectral": LINEAR_THREE["spectral"],
-    "three linear and PatchTST": [*LINEAR_THREE["mse"], ("PatchTST", 336)],
-    "three spectral and PatchTST": [*LINEAR_THREE["spectral"], ("PatchTST", 336)],
-}
-
-
-def vote(members, horizon, seed=0):
-    """A VotingRegressor's parameters. It takes one target, so the channels are a panel."""
-    estimators = []
-    for kind, seq_len in members:
-        model = clone(MEMBERS[kind]).set_params(pred_len=horizon, random_state=seed)
-        win = skts.Windowizer(seq_len, id_col="variable")
-        estimators.append((f"{kind} {seq_len}", Pipeline([("win", win), ("m", model)])))
-    return {"estimators": estimators, "weights": [2 if kind == "PatchTST" else 1 for kind, _ in members]}
-
-
-def long_split(name):
-    """The channels as a panel, and the times at which validation and testing start."""
-    frame, train, test = data.split(name)
-    return frame.melt(ignore_index=False), frame.index[train], frame.index[test]
-
-
-def panel_score(estimator, X, y, start, stride=5):
-    return -skts.backtest(estimator, X, y, start=start, stride=stride).metrics(standardize=True)["mse"]
-
-
-def validate(job):
-    """Each vote's MSE on the validation rows."""
-    name, horizon = job
-    long, valid, test = long_split(name)
-    known = long[long.index < test]
-    fold = np.flatnonzero(known.index < valid), np.flatnonzero(known.index >= valid)
-    grid = [{key: [value] for key, value in vote(members, horizon).items()} for members in VOTES.values()]
-    scoring = partial(panel_score, start=valid)
-    search = GridSearchCV(VotingRegressor([]), grid, scoring=scoring, cv=[fold], refit=False, error_score="raise")
-    return -search.fit(known, known.value).cv_results_["mean_test_score"]
-
-
-def examine(job):
-    """A vote's MSE on the test rows."""
-    name, label, seed, horizon = job
-    long, valid, test = long_split(name)
-    train = long[long.index < valid]
-    model = VotingRegressor(**vote(VOTES[label], horizon, seed)).fit(train, train.value)
-    return -panel_score(model, long, long.value, test, 1)
-
-
-def best():
-    def rows():
-        start = time.perf_counter()
-        errors = np.reshape(list(each(validate, product(DUET, HORIZONS))), (len(DUET), len(HORIZONS), -1)).mean(1)
-        winner, spent = np.log(errors).mean(0).argmin(), duration(time.perf_counter() - start)
-        for i, label in enumerate(VOTES):
-            yield [
-                f"Validation: {label}" + (", **chosen**" if i == winner else ""),
-                *map("{:.4f}".format, errors[:, i]),
-            ]
-        jobs = product(DUET, [list(VOTES)[winner]], range(3), HORIZONS)
-        tests = np.reshape(list(each(examine, jobs)), (len(DUET), 3, -1))
-        yield ["Test, by horizon", *(" ".join(f"{value:.3f}" for value in seeds.mean(0)) for seeds in tests)]
-        yield ["Test, mean and range of three seeds", *(spread(seeds.mean(1), 4) for seeds in tests)]
-        goals = zip(DUET.values(), tests.mean((1, 2)))
-        yield ["Target: DUET's mean", *(f"under {goal}, {verdict(mean < goal)}" for goal, mean in goals)]
-        yield ["The search over both", spent, ""]
-
-    return ["MSE over the four horizons", *DUET], rows()

@@ -11,10 +11,10 @@ among its attributes are :class:`~.state.Saved` dicts that have been upgraded al
 its parameters. A parameter that format 1 lacks must get the value that gives the old behaviour.
 """
 
-from . import classification, evaluation, networks, reconstruction, series
+from . import classification, ensemble, evaluation, networks, reconstruction, series
 from .state import State, Upgrade
 
-MODULES = (series, evaluation, networks, classification, reconstruction)
+MODULES = (series, evaluation, networks, classification, reconstruction, ensemble)
 CLASSES: dict[str, type] = {tag: cls for module in MODULES for tag, cls in module.TAGS.items()}
 TAGS: dict[type, str] = {cls: tag for tag, cls in CLASSES.items()}
 UPGRADES: list[tuple[type, Upgrade]] = [entry for module in MODULES for entry in module.UPGRADES.items()]
