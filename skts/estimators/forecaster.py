@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..forecasting.protocol import Forecast
 from ..parameters import COUNT, one_of, parameter, parameters
 from ..series.panel import Panel, ranges
+from ..series.schema import Schema
 from ..series.span import Span
 from ..series.statistics import value_range
 from ..series.targets import Targets
@@ -97,7 +98,7 @@ class SeriesRegressor(RegressorMixin):
         _require_observed(lowest, targets.names)
         signs = Signs.of(windows.panel.ids, lowest)
         self.signs_: Signs = self.signs_.union(signs) if warm else signs
-        self.schema_ = self.schema_ if warm else windows.schema
+        self.schema_: Schema = self.schema_ if warm else windows.schema
         return windows, targets, values
 
     def _read_series(self, X: Windows, y: Any, warm: bool) -> tuple[Windows, Targets, np.ndarray | None]:

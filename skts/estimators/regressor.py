@@ -152,7 +152,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
     def _new_head(self, data: TrainingSet, seed: int) -> ForecastHead:
         """An untrained head, or in a warm start a copy of the fitted one with what it had learned of the data."""
         scaled = self._scales_windows() and data.windows.normalization is None
-        learned = {"scale": "window" if scaled else None, "bound": COVARIATE_BOUND, "unused": []}
+        learned: dict[str, Any] = {"scale": "window" if scaled else None, "bound": COVARIATE_BOUND, "unused": []}
         if self.__sklearn_is_fitted__():
             learned = {name: self.blueprint_["head"][name] for name in learned}
         outputs = len(self.targets_.names)

@@ -36,7 +36,7 @@ class KnownEffects(nn.Module):
 
     def __init__(self, numeric: int, categories: list[int], cycles: list[int], outputs: int) -> None:
         super().__init__()
-        self.numeric = numeric
+        self.numeric, self.categories = numeric, categories
         self.register_buffer("cycles", torch.tensor(cycles, dtype=torch.int64), persistent=False)
         self.embeddings = nn.ModuleList(nn.Embedding(n + 1, min(n, 16) or 1, padding_idx=0) for n in categories)
         width = numeric * (1 + len(SPANS)) + sum(min(n, 16) or 1 for n in categories) + 6 * len(cycles)

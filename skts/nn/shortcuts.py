@@ -123,7 +123,7 @@ def _ridge(design: Tensor, targets: Tensor, penalty: Tensor, rounds: int = 6) ->
     slopes, direction = torch.zeros_like(residual), residual
     for _ in range(min(rounds, design.shape[1])):
         size, pushed = residual.square().sum(1, keepdim=True), gram @ direction + penalty * direction
-        step = size / ((direction * pushed).sum(1, keepdim=True) + 1e-12)
+        step = size / (direction * pushed).sum(1, keepdim=True).clamp(min=1e-12)
         slopes, residual = slopes + step * direction, residual - step * pushed
-        direction = residual + residual.square().sum(1, keepdim=True) / (size + 1e-12) * direction
+        direction = residual + residual.square().sum(1, keepdim=True) / size.clamp(min=1e-12) * direction
     return slopes

@@ -7,9 +7,9 @@ from torch import Tensor
 from ..nn.heads import ForecastHead
 from ..nn.spread import Situation, Spread, known_features
 from .builder import BatchBuilder
-from .spread_fitting import MOST_STEPS, Errors, calibrate, sampled_steps
 from .encoding import Encoding
 from .horizons import Goal, Horizons, head_inputs
+from .spread_fitting import MOST_STEPS, Errors, calibrate, sampled_steps
 from .training_set import TrainingSet
 
 UNSEEN_WINDOWS, SEEN_WINDOWS = 1200, 800  # of one target each
@@ -23,8 +23,7 @@ def situation_of(head: ForecastHead, inputs: dict[str, Tensor], points: Tensor) 
     """What the spread reads of a batch and its forecasts."""
     known = points.new_zeros(points.shape[0], points.shape[1], 0)
     if head.effects is not None and "known" in inputs:
-        categories = [embedding.num_embeddings - 1 for embedding in head.effects.embeddings]
-        known = known_features(head.usable_known(inputs["known"])[:, head.steps :].cpu(), categories)
+        known = known_features(head.usable_known(inputs["known"])[:, head.steps :].cpu(), head.effects.categories)
     if head.free:  # such targets have no past in the window
         past, zero = torch.full_like(points[:, :1], torch.nan), torch.zeros_like(points[:, :1])
     else:

@@ -90,7 +90,8 @@ class ReadoutSolver:
         self.head, self.past, self.data, self.encoding = head, head.past, data, encoding
         self.stretches = _stretches(data)
         self.share = min(1.0, MOST_READOUT_WINDOWS / data.split.everything.counts.sum())
-        self.ridge = Ridge(self._collect, *reversed(self.past.weight.shape))
+        outputs, features = self.past.weight.shape
+        self.ridge = Ridge(self._collect, features, outputs)
         self.alpha = self.ridge.choose_alpha()
 
     @torch.no_grad()

@@ -20,7 +20,7 @@ def spectral_loss(prediction: Tensor, target: Tensor) -> Tensor:
     return torch.lerp(error.abs().mean(), torch.fft.rfft(error, norm="ortho").abs().mean(), SPECTRAL_SHARE)
 
 
-LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+LOSSES: dict[str, Callable[..., Tensor]] = {
     "spectral": spectral_loss,
     "mse": F.mse_loss,
     "mae": F.l1_loss,
