@@ -197,7 +197,8 @@ def test_the_plot_shows_every_member(sales):
     import matplotlib.pyplot as plt
 
     ax = skts.plot_leaderboard(sales[0])
-    assert {text.get_text().split()[0] for text in ax.texts} == {*sales[0][-1].weights_, "Ensemble"}
+    shown = {text.get_text().split(",")[0] for text in ax.get_legend().get_texts()}
+    assert shown == {*sales[0][-1].weights_, "Ensemble", "seasonal naive"}
     plt.close(ax.figure)
 
 
@@ -291,3 +292,9 @@ def test_a_target_that_starts_among_the_latest_rows_is_still_learned():
     frame.iloc[:100, 0] = np.nan
     pipe = make_pipeline(Windowizer(12), quick(3)).fit(frame)
     np.testing.assert_allclose(forecast(pipe, frame).a, 10, atol=2)
+
+
+def test_the_band_of_sparse_sales_holds_the_zeros():
+    frame = shop(60, 20)[["id", "time"]].assign(y=np.random.default_rng(0).poisson(0.4, 1200) * 1.0)
+    pipe = make_pipeline(Windowizer(14, **PANEL), quick(3)).fit(frame)
+    assert (forecast(pipe, frame, quantiles=BAND)["y", 0.1] == 0).mean() > 0.9

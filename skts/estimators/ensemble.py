@@ -50,6 +50,12 @@ def _mean(values: list[Any], weights: Sequence[float]) -> np.ndarray | None:
     return np.asarray(sum(weight / total * value for value, weight in pairs)) if pairs else None
 
 
+def _mean_quantiles(quantiles: list[Any], weights: Sequence[float]) -> np.ndarray:
+    """The weighted mean, but 0 where most of the weight says exactly 0: a band just above it would miss every 0."""
+    zero = sum(weight * (one == 0) for one, weight in zip(quantiles, weights)) > 0.5
+    return np.maximum.accumulate(np.where(zero, 0.0, np.asarray(_mean(quantiles, weights))), -1)
+
+
 @parameters
 class EnsembleRegressor(SeriesRegressor, BaseEstimator):
     """Fit several forecasters, weigh them on origins that they have not seen, and average their quantiles.
@@ -133,7 +139,7 @@ class EnsembleRegressor(SeriesRegressor, BaseEstimator):
 
     def _members(self, windows: Windows, targets: Targets) -> list[Member]:
         if self.estimators is None:
-            members = suitable_members(windows, self.windowed_, targets.channels is not None, self.clip, self.device)
+            members = suitable_members(windows, self.windowed_, targets, self.clip, self.device)
         else:
             members = [Member(name, estimator, windows.seq_len) for name, estimator in self._named().items()]
         if self.pretrained:
@@ -260,7 +266,7 @@ class EnsembleRegressor(SeriesRegressor, BaseEstimator):
         quantiles = [_with_spread(one, baseline) for one in each]
         if any(one is None for one in quantiles):
             return Forecast(points)
-        return Forecast(points, _mean(quantiles, weights), _mean([one.correlation for one in each], weights))
+        return Forecast(points, _mean_quantiles(quantiles, weights), _mean([one.correlation for one in each], weights))
 
     # Parameters
 

@@ -16,6 +16,7 @@ from ..series.seasons import LONGEST_LOOK_BACK, suitable_look_back
 from ..series.span import Span
 from ..series.targets import Targets
 from ..series.windows import Windows
+from ..training.training_set import Columns
 from .boosting import BoostedTreesRegressor
 from .dlinear import DLinearRegressor
 from .naive import SmoothingRegressor
@@ -142,13 +143,13 @@ class Question:
         return join(parts)
 
 
-def suitable_members(windows: Windows, windowed: bool, own_past: bool, clip: Any, device: Any) -> list[Member]:
+def suitable_members(windows: Windows, windowed: bool, targets: Targets, clip: Any, device: Any) -> list[Member]:
     """Members that differ in kind and suit the data, the quickest first."""
     steps = windows.seq_len
     linear, network = DLinearRegressor(clip=clip, device=device), TiDERegressor(clip=clip, device=device)
     if not windowed and len(windows) < FEWEST_SAMPLES:
         return [Member("DLinear", linear, steps)]
-    if not (windowed and own_past):
+    if targets.channels is None:
         return [Member("DLinear", linear, steps), Member("TiDE", network, steps)]
     lengths = windows.panel.lengths
     usual = min(steps, suitable_look_back(windows.schema.frequency, lengths))
@@ -156,7 +157,9 @@ def suitable_members(windows: Windows, windowed: bool, own_past: bool, clip: Any
         usual = min(steps, max(usual, min(LONGEST_LOOK_BACK // 2, int(np.median(lengths)) // 4)))  # seasons unknown
     # A linear model can use a longer window, where the series have many of them.
     longer = min(steps, LONGEST_LOOK_BACK, max(usual, int(np.median(lengths)) // 8))
-    members = [Member("Smoothing", SmoothingRegressor(clip=clip), usual)]
+    panel, scaling = windows.panel, windows.means.of(windows.panel.ids, windows.panel.n_series)
+    sparse = Columns(panel.values, panel.bounds, *scaling, targets.channels).is_sparse()
+    members = [] if sparse else [Member("Smoothing", SmoothingRegressor(clip=clip), usual)]  # it would chase each sale
     if not windows.schema.known_columns:
         members.append(Member("DLinear", linear, longer))
     elif usual <= LONGEST_TRAINED_LINEAR:

@@ -21,7 +21,7 @@ from .members import Lesson, Member, OutOfTimeError, Question
 
 FEW_SERIES = 5  # series times targets
 SHARE_OF_FEW, SHARE_OF_MANY = 0.2, 0.1  # of each series, that validates
-MOST_FORECAST_VALUES = 200_000
+FEWEST_ORIGINS, MOST_FORECAST_VALUES = 16, 200_000
 GRACE = 0.25  # of the time that a fit took, is allowed for its forecasts even when late, so that it is not wasted
 ORIGINS_IN_A_HORIZON = 4  # more would repeat what their neighbours show
 
@@ -48,8 +48,8 @@ class Validation:
         else:
             valid = Split.of_samples(windows.position, SHARE_OF_FEW, horizon).valid
             independent = valid.counts.sum()
-        most = min(most, max(16, MOST_FORECAST_VALUES // (horizon * count)), int(ORIGINS_IN_A_HORIZON * independent))
-        origins = windows.at(*valid.with_whole(horizon).origins(most))
+        most = min(most, MOST_FORECAST_VALUES // (horizon * count), int(ORIGINS_IN_A_HORIZON * independent))
+        origins = windows.at(*valid.with_whole(horizon).origins(max(most, FEWEST_ORIGINS)))
         values = targets.on_panel(windows, None) if values is None else values
         actual = cut(values, panel.bounds, origins.series, origins.position, horizon)
         counts = 1.0 * ~np.isnan(actual)

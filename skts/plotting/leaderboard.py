@@ -6,7 +6,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..estimators.ensemble import BASELINE, WHOLE
 from ..forecasting.composites import steps_of
-from .common import ALERT, DATA, MODEL, axes, finish
+from .common import DATA, axes, finish
 
 
 def plot_leaderboard(estimator: Any, *, ax: Any = None) -> Any:
@@ -26,16 +26,16 @@ def plot_leaderboard(estimator: Any, *, ax: Any = None) -> Any:
     board = model.leaderboard_
     if board["error"].isna().all():
         raise ValueError("The series were too short to hold any rows out, so the members have no errors to draw.")
-    ax = axes(ax, (7, 4.2))
+    ax = axes(ax, (8, 4))
     if BASELINE in board.index:
         ax.axhline(board.loc[BASELINE, "error"], color=DATA, linestyle=":", label="seasonal naive")
-    for name, row in board.loc[[*model.weights_, WHOLE]].iterrows():
-        color = ALERT if name == WHOLE else MODEL if row["weight"] else "0.6"
-        ax.scatter(row["seconds"], row["error"], s=30 + 170 * row["weight"], color=color)
-        label = name if name == WHOLE else f"{name} {row['weight']:.0%}"
-        ax.annotate(label, (row["seconds"], row["error"]), xytext=(0, 9), textcoords="offset points", ha="center")
+    for name, row in board.drop(index=[] if BASELINE in model.weights_ else BASELINE, errors="ignore").iterrows():
+        style = {"marker": "*", "color": DATA} if name == WHOLE else {}
+        label = name if name == WHOLE else f"{name}, weight {row['weight']:.0%}"
+        ax.scatter(row["seconds"], row["error"], s=30 + 170 * row["weight"], label=label, **style)
     ax.set_xscale("log")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter("")
-    ax.margins(0.15)
-    return finish(ax, "seconds in fit", "scaled quantile loss", "Members and their weights")
+    ax.margins(0.1)
+    ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    return finish(ax, "seconds in fit", "scaled quantile loss", legend=False)
