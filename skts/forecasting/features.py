@@ -143,8 +143,8 @@ def build_table(
     periods = [period for period in periods if period < length] or [1]
     size = observed_mean(np.abs(past))
     # Known columns, such as promotions, mostly act in proportion. Without any, logarithms would only steepen trends.
-    plain = sparse or not known.numbers.shape[2]
-    unit = np.where((past <= LOWEST * size).any(1, keepdims=True) | (size == 0) | plain, np.nan, size)
+    linear = sparse or not known.numbers.shape[2]
+    unit = np.where((past <= LOWEST * size).any(1, keepdims=True) | (size == 0) | linear, np.nan, size)
     past, size = _logged(past, unit), np.where(np.isnan(unit), size, 1.0)
     base, centre = np.take_along_axis(smooth_forecast(past, periods, horizon), steps, 1), observed_mean(past)
     noise = 0.5 * observed_mean(np.abs(_changes(past, periods[0]))) + 0.1 * observed_mean(np.abs(past - centre))
