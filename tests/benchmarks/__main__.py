@@ -10,12 +10,12 @@ from .data import ROOT
 from .report import write
 
 SECTIONS = {
+    "field": ["field", "field_tasks"],
     "speed": ["dlinear", "steps", "inference", "panel", "pypots", "cuda"],
     "accuracy": ["linear", "networks"],
-    "ensemble": ["ensemble"],
-    "work": ["m4", "covariates", "intervals", "small", "imputation", "classification", "detection"],
+    "work": ["m4", "covariates", "intervals", "small"],
     "surface": ["calls", "memory"],
-}
+} | {name: [name] for name in ("lanes", "ensemble", "retail", "imputation", "classification", "detection")}
 MODULES = {section: module for module, sections in SECTIONS.items() for section in sections}
 
 if __name__ == "__main__":

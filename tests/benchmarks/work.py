@@ -2,21 +2,15 @@
 
 import numpy as np
 import pandas as pd
-import torch
-from sklearn.decomposition import PCA
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.metrics import average_precision_score
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 import skts
 
-from ..registry import FAMILIES
 from . import data
 from .report import each, verdict
 
-# Each epoch of TimesNet costs as much as several of any other family's.
-BRIEF = {family: {"epoch_size": 4096, "max_epochs": 3 if family == "TimesNet" else 8} for family in FAMILIES}
+FAMILIES = ["DLinear", "TiDE", "PatchTST"]
 
 
 def model(family, task, **params):
@@ -27,17 +21,9 @@ def smape(actual, predicted):
     return float(np.mean(200 * np.abs(actual - predicted) / (np.abs(actual) + np.abs(predicted))))
 
 
-M4 = {
-    "DLinear": {},
-    "PatchTST": {"patch_len": 24, "stride": 24, "d_model": 32, "dropout": 0.0, "batch_size": 128, "lr": 3e-3},
-}
-
-
-def m4_backtest(family, log=True, **options):
-    train, whole = (frame.assign(y=np.log(frame.y) if log else frame.y) for frame in data.m4_hourly())
-    pipe = make_pipeline(
-        skts.Windowizer(504, id_col="id", time_col="t"), model(family, "Regressor", pred_len=48, **M4[family])
-    )
+def m4_backtest(family, **options):
+    train, whole = data.m4_hourly()
+    pipe = make_pipeline(skts.Windowizer(504, id_col="id", time_col="t"), model(family, "Regressor", pred_len=48))
     return skts.backtest(pipe.fit(train), whole, start=-48, **options)
 
 
@@ -45,11 +31,9 @@ def m4():
     def rows():
         last = data.m4_hourly()[1].groupby("id").tail(72).y.to_numpy().reshape(-1, 72)
         yield ["Seasonal naive", f"{smape(last[:, 24:], np.tile(last[:, :24], 2)):.2f}", ""]
-        yield ["DLinear on raw values", f"{m4_backtest('DLinear', log=False).metrics()['smape']:.2f}", ""]
-        for family in M4:
-            frame = m4_backtest(family).to_frame()
-            error = smape(np.exp(frame.actual), np.exp(frame.forecast))
-            yield [f"{family} on logarithms", f"{error:.2f}", f"at most 11.5, {verdict(error <= 11.5)}"]
+        for family in ("DLinear", "TiDE"):
+            error = m4_backtest(family).metrics()["smape"]
+            yield [family, f"{error:.2f}", f"at most 11.5, {verdict(error <= 11.5)}"]
 
     return ["Model", "sMAPE", "Target"], rows()
 
@@ -60,10 +44,8 @@ VIC_TEST = 180 * 48
 def vic_backtest(family, known=True, **options):
     frame = data.vic_electricity()
     frame = frame if known else frame[["Demand"]]
-    win = skts.Windowizer(
-        336 if family in ("DLinear", "PatchTST") else 96, known=["Temperature", "Holiday"] if known else None
-    )
-    pipe = make_pipeline(win, model(family, "Regressor", pred_len=48, **{} if family == "DLinear" else BRIEF[family]))
+    win = skts.Windowizer(336, known=["Temperature", "Holiday"] if known else None)
+    pipe = make_pipeline(win, model(family, "Regressor", pred_len=48))
     return skts.backtest(pipe.fit(frame[:-VIC_TEST]), frame, start=-VIC_TEST, **options)
 
 
@@ -122,8 +104,7 @@ def small():
 
     def errors(family):
         for frame, target, season, test in cases:
-            brief = BRIEF[family] if len(frame) > 1000 else {}
-            pipe = make_pipeline(skts.Windowizer(), model(family, "Regressor", pred_len=season, **brief))
+            pipe = make_pipeline(skts.Windowizer(), model(family, "Regressor", pred_len=season))
             yield skts.backtest(pipe.fit(frame[:-test], frame[target][:-test]), frame, start=-test).metrics()["mae"]
 
     def rows():
@@ -132,90 +113,3 @@ def small():
             yield [family, *(f"{value:.1f}, {verdict(value < bar)}" for value, bar in zip(values, naive))]
 
     return ["Model", "pollution MAE", "airline MAE"], rows()
-
-
-def imputation():
-    frame, train, test = data.split("ETTh1")
-    frame = (frame - frame[:train].mean()) / frame[:train].std(ddof=0)
-    actual, random = frame[test:], np.random.default_rng(0)
-    masks = [random.random(actual.shape) < share for share in (0.125, 0.25, 0.5)]
-    masks.append(np.broadcast_to((np.arange(len(actual))[:, None] + 90) % 149 < 24, actual.shape))
-
-    def errors(fill):
-        return np.array([(fill(actual.mask(mask)) - actual).pow(2).to_numpy()[mask].mean() for mask in masks])
-
-    def fitted(family):
-        return errors(model(family, "Imputer", **BRIEF[family]).fit(frame[:train]).transform)
-
-    def rows():
-        line, paper = errors(lambda gappy: gappy.interpolate(limit_direction="both")), [0.057, 0.069, 0.102]
-        yield ["Linear interpolation", *(f"{value:.3f}" for value in line), ""]
-        yield ["TimesNet paper", *paper, "", ""]
-        for family, values in zip(FAMILIES, each(fitted, FAMILIES)):
-            beats = f"beats interpolation: {verdict((values < line).all())}; the paper: "
-            beats += "yes" if (values[:3] < paper).all() else "no"
-            yield [family, *(f"{value:.3f}" for value in values), beats]
-
-    return ["Model", "12.5%", "25%", "50%", "Whole days", "Target"], rows()
-
-
-CLASSIFIER = {
-    "TimesNet": {"num_kernels": 2, "top_k": 2, "d_model": 64, "e_layers": 1, "dropout": 0.4}
-    | {"validation_fraction": 0, "weight_decay": 0.5}
-}
-
-
-def classification():
-    (X, y), test = (skts.datasets.load_ts(data.ROOT / f"uea/JapaneseVowels_{part}.ts") for part in ("TRAIN", "TEST"))
-
-    def accuracies(family):
-        chosen = {"lengths": "stretch", "loss": torch.nn.CrossEntropyLoss(label_smoothing=0.1)} | CLASSIFIER.get(
-            family, {}
-        )
-        runs = [model(family, "Classifier", **chosen).set_params(random_state=seed) for seed in range(3)]
-        return [100 * run.fit(X, y).score(*test) for run in (model(family, "Classifier"), *runs)]
-
-    def rows():
-        for family, (default, *seeds) in zip(FAMILIES, each(accuracies, FAMILIES)):
-            goal, spread = 97 if family == "TimesNet" else 93, f"{min(seeds):.1f} to {max(seeds):.1f}"
-            yield [
-                family,
-                f"{default:.1f}",
-                f"{np.mean(seeds):.1f} ({spread})",
-                f"{goal}, {verdict(np.mean(seeds) >= goal)}",
-            ]
-
-    return ["Model", "Defaults", "Chosen settings, three seeds", "Target"], rows()
-
-
-def detection():
-    machines = [data.smd(machine) for machine in ("1-6", "2-1")]
-
-    def precision(score):
-        return np.array([average_precision_score(labels, score(train, test)) for train, test, labels in machines])
-
-    def z_score(train, test):
-        return (StandardScaler().fit(train).transform(test) ** 2).mean(1)
-
-    def pca(train, test):
-        scaler = StandardScaler().fit(train)
-        axes, z = PCA(0.9).fit(scaler.transform(train)), scaler.transform(test)
-        return ((z - axes.inverse_transform(axes.transform(z))) ** 2).mean(1)
-
-    def detector(family):
-        pipe = make_pipeline(skts.Windowizer(24), model(family, "Detector", epoch_size=2048, max_epochs=4))
-        return precision(lambda train, test: -pipe.fit(train).score_samples(test))
-
-    def rows():
-        bars = []
-        for name, baseline in (("PCA, 90% of variance", pca), ("Mean squared z-score", z_score)):
-            bars.append(precision(baseline))
-            yield [name, *(f"{value:.3f}" for value in bars[-1]), "", ""]
-        for family, values in zip(FAMILIES, each(detector, FAMILIES)):
-            yield [
-                family,
-                *(f"{value:.3f}" for value in values),
-                *(verdict((values > bar).all()) for bar in (np.max(bars, 0), [0.891, 0.208])),
-            ]
-
-    return ["Model", "machine-1-6", "machine-2-1", "Beats both baselines", "Beats 0.891 and 0.208"], rows()
