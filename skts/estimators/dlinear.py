@@ -34,8 +34,8 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
     """Forecast with DLinear (Zeng et al., 2023).
 
     With squared loss the model is a ridge regression, and is solved outright. ``normalize`` only centres each
-    window, which keeps it linear. While ``loss`` and ``alpha`` are both "auto", a panel's noisy windows weigh less in that
-    regression, and positive series are taken as logarithms if the validation rows prefer that.
+    window, which keeps it linear. While ``loss`` and ``alpha`` are both "auto", a panel's noisy windows weigh less
+    in that regression, and positive series are taken as logarithms if the validation rows prefer that.
 
     Attributes
     ----------

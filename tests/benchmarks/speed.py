@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from darts import TimeSeries
 from darts.metrics import mse
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
@@ -24,7 +23,6 @@ SIZES = {
     "TimeMixer": (96, 2, {"d_model": 16, "d_ff": 32, "e_layers": 2, "down_sampling_layers": 3, "batch_size": 128}),
     "Informer": (96, 2, {"d_model": 128, "n_heads": 8, "d_ff": 512, "e_layers": 2, "d_layers": 1, "batch_size": 32}),
 }
-LARGER = {"d_model": 64, "d_ff": 128, "batch_size": 16}
 
 
 def pipeline(family, seq_len, pred_len=96, win=None, **params):
@@ -71,11 +69,11 @@ def dlinear():
     return RATIO_HEADER, rows(), ["darts"]
 
 
-def fitted_pair(family, frame, steps, epochs=1, **changes):
+def fitted_pair(family, frame, steps, **changes):
     """Functions that fit ours and neuralforecast's for as many steps, and return them."""
     seq_len, _, sizes = SIZES.get(family, (336, None, {"batch_size": 32, "solver": "adam"}))
-    sizes = sizes | changes | {"max_epochs": epochs, "validation_fraction": 0}
-    ours = pipeline(family, seq_len, epoch_size=steps // epochs * sizes["batch_size"], **sizes)
+    sizes = sizes | changes | {"max_epochs": 1, "validation_fraction": 0}
+    ours = pipeline(family, seq_len, epoch_size=steps * sizes["batch_size"], **sizes)
     long = peers.long_frame(frame)
 
     def theirs():
@@ -86,17 +84,21 @@ def fitted_pair(family, frame, steps, epochs=1, **changes):
     return partial(ours.fit, frame), theirs
 
 
+def step_times(family, frame, short, long, **changes):
+    """Our step and the peer's, each as the difference between a long and a short fit."""
+    pairs = [fitted_pair(family, frame, count, **changes) for count in (short, long)]
+    for fit in pairs[0]:
+        fit()  # to warm up
+    times = np.array([[seconds(fit) for fit in pair] for pair in pairs])
+    return (times[1] - times[0]) / (long - short)
+
+
 def steps():
     def rows():
         frame, train, _ = etth1()
-        wide = pd.concat([frame.shift(-lag).add_suffix(lag) for lag in (0, 1000, 2000)], axis=1)
-        for label, table, changes in (("", frame, {}), (", D=64, 21 channels, batch 16", wide, LARGER)):
-            for family, (_, target, _) in SIZES.items():
-                count = 3 if family == "TimesNet" else 10
-                ours, theirs = race(
-                    *fitted_pair(family, table[:train], count, **changes), rounds=1 if count == 3 else 3
-                )
-                yield ratio_row(family + label, ours / count, theirs / count, target, "neuralforecast")
+        for family, (_, target, _) in SIZES.items():
+            times = step_times(family, frame[:train], 2, 10 if family == "TimesNet" else 22)
+            yield ratio_row(family, *times, target, "neuralforecast")
 
     return RATIO_HEADER, rows(), ["neuralforecast"]
 
@@ -105,9 +107,7 @@ def cuda():
     def rows():
         frame, train, _ = etth1()
         for family in ("DLinear", *SIZES):
-            count = 60 if family == "TimesNet" else 240
-            ours, theirs = race(*fitted_pair(family, frame[:train], count, count // 60, device="cuda"), rounds=1)
-            yield ratio_row(family, ours / count, theirs / count, 2, "neuralforecast")
+            yield ratio_row(family, *step_times(family, frame[:train], 30, 240, device="cuda"), 2, "neuralforecast")
 
     return RATIO_HEADER, rows(), ["neuralforecast"], "cuda"
 

@@ -17,8 +17,8 @@ from .scaled import Covariates, ScaledForecast
 class ForecastHead(Head):
     """Forecast ``outputs`` series from standardised windows.
 
-    The effects of known covariates and the calendar are taken off the window and put back on the forecast, so that the backbone sees
-    only what they do not explain. A linear read-out adds what the other channels' past says.
+    The effects of known covariates and the calendar are taken off the window and put back on the forecast, so
+    that the backbone sees only what they do not explain. A linear read-out adds what the other channels' past says.
 
     Parameters
     ----------
