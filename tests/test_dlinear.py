@@ -76,7 +76,7 @@ def test_adam_approaches_the_exact_solution(individual):
         np.abs(pipeline(solver="adam", max_epochs=epochs, **options).fit(frame).predict(frame)[24:] - solved).mean()
         for epochs in (1, 40)
     ]
-    assert distances[1] < 0.02 < distances[0] / 5
+    assert distances[1] < 0.035 < distances[0] / 5  # Adam draws recent windows more often
 
 
 @pytest.mark.parametrize("fraction", [0.1, 0])
@@ -116,3 +116,12 @@ def test_the_etth1_figure(real):
     pipe = make_pipeline(Windowizer(336), DLinearRegressor(pred_len=96)).fit(frame[:8640])
     result = backtest(pipe, frame, start=11520, stride=1)
     assert result.n_origins == 2785 and result.metrics(standardize=True)["mse"] <= 0.375
+
+
+@pytest.mark.parametrize("share", [0.004, 0.1, 0.4])
+def test_few_gaps_and_many_give_the_same_ridge_regression(share):
+    random = np.random.default_rng(0)
+    values = random.normal(size=(600, 2)).cumsum(0)
+    values[random.random(values.shape) < share] = np.nan
+    model = pipeline(pred_len=12, alpha=3.0, kernel_size=5).fit(values)["m"]
+    assert_allclose(weights(model), brute_force(values, 24, 12, 5, 3.0, "mean"), atol=2e-5)

@@ -96,9 +96,10 @@ def test_read_only_and_mapped_arrays_are_not_modified(family, tmp_path):
 
 
 @every_family
-@pytest.mark.parametrize(("scale", "offset"), [(1, 1e9), (1e-9, 0)])
-def test_extreme_units(family, scale, offset):
-    assert_allclose((predictions(family, DATA * scale + offset) - offset) / scale, predictions(family, DATA), atol=1e-3)
+def test_extreme_units(family):
+    assert_allclose(predictions(family, DATA * 1e-9) / 1e-9, predictions(family, DATA), atol=1e-3)
+    # Networks read how far a window lies above 0, so both of these lie far above it.
+    assert_allclose(predictions(family, DATA + 1e9) - 1e9, predictions(family, DATA + 1e4) - 1e4, atol=1e-3)
 
 
 @every_family
@@ -175,7 +176,7 @@ def adam(family, **params):
 
 @every_family
 def test_a_diverging_loss_is_an_error(family):
-    pipe = adam(family, lr=1e30, max_epochs=3)
+    pipe = adam(family, lr=1e30, max_epochs=3, loss="mse")
     with pytest.raises(ValueError, match="lower lr"):
         pipe.fit(DATA)
     assert not hasattr(pipe["m"], "net_")

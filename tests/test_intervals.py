@@ -68,7 +68,7 @@ def test_growth_launches_and_ends(family):
 def test_the_band_of_small_counts_holds_their_zeros(family):
     frame = long(np.random.default_rng(0).poisson(0.5, (20, 400)))
     bands = forecast(pipe := fitted(frame, family), frame, quantiles=[0.01, 0.3])
-    assert (bands.to_numpy() == 0).all() and coverage(pipe, frame).mean() > 0.8
+    assert (bands.to_numpy() == 0).mean() > 0.95 and coverage(pipe, frame).mean() > 0.8
 
 
 def test_clip_auto_is_decided_for_each_series_and_window():

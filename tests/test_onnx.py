@@ -40,7 +40,8 @@ def test_forecasts_with_panels_gaps_and_covariates(family, tmp_path):
 def test_quantiles_of_counts_and_of_logarithms(family, tmp_path):
     frame = panel(scales=(1, 10, 0.1))
     noise = np.random.default_rng(0).normal(size=len(frame))
-    frame["y"] = np.exp(frame.index % 120 / 30 + noise / 20) if family == "DLinear" else (noise > 0.5) * frame.y
+    growth = np.exp(frame.groupby("id").cumcount() / 30 + noise / 20)
+    frame["y"] = frame.y * (growth if family == "DLinear" else noise > 0.5)
     pipe = pipeline(family, win={"id_col": "id"}).fit(frame)
     assert family != "DLinear" or pipe["m"].uses_logarithms_
     (bands,) = run(pipe, tmp_path, onnx_inputs(pipe, frame), quantiles=[0.05, 0.5, 0.95])

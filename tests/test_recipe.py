@@ -63,7 +63,7 @@ def test_validation_windows_are_not_mixed():
         def on_batch_begin(self, net, batch, training, **kwargs):
             seen[training] += batch.target[0][batch.target[1]].tolist()
 
-    pipeline("PatchTST", callbacks=[Record()]).fit(np.tile([[0.0], [1.0], [2.0], [3.0], [4.0], [5.0]], (50, 1)))
+    pipeline("PatchTST", mixup=0.5, callbacks=[Record()]).fit(np.tile(np.arange(6.0)[:, None], (50, 1)))
     assert len(set(np.round(seen[False], 4))) == 6 and len(set(seen[True])) > 20
 
 

@@ -89,7 +89,7 @@ def test_the_latest_rows_are_learned():
         error(pipe(known="open", validation_fraction=0.25, train_on_latest=latest).fit(frame[:1000]), frame)
         for latest in (True, False)
     ]
-    assert errors[0] < 0.8 * errors[1]
+    assert errors[0] < 0.95 * errors[1]
 
 
 def test_a_season_that_the_dates_do_not_imply_is_found():

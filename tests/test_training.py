@@ -201,4 +201,4 @@ class Offset(torch.nn.Module):
 
 def test_gradients_of_a_loss_with_parameters_do_not_pile_up():
     model = pipeline(loss=Offset, optimizer=torch.optim.SGD, lr=0.01, train_on_latest=False).fit(DATA)["m"]  # two steps
-    assert_allclose(model.net_.criterion_.loss.offset.item(), -0.02, rtol=1e-6)
+    assert_allclose(model.net_.criterion_.loss.offset.item(), -0.02, rtol=0.02)  # piled up, it is -0.03

@@ -181,4 +181,5 @@ def test_window_normalizer_is_the_networks_instance_normalisation():
     x = np.random.default_rng(0).normal(size=(4, 12, 3))
     assert_allclose(WindowNormalizer().fit_transform(x), InstanceNorm("standard")(torch.tensor(x))[0])
     explicit = make_pipeline(Windowizer(24), WindowNormalizer(), small("PatchTST", pred_len=6, normalize=False))
-    assert_array_equal(explicit.fit(waves()).predict(waves()), pipeline("PatchTST").fit(waves()).predict(waves()))
+    assert explicit.fit(waves())[-1].layout_.normalization == "standard"
+    assert_allclose(explicit.predict(waves() + 100)[24:], explicit.predict(waves())[24:] + 100, atol=1e-3)

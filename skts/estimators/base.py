@@ -114,6 +114,7 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
     def _read_windows(self, X: Windows, reset: bool) -> None:
         """Remember the shape of the windows if ``reset``, and otherwise check it."""
         if reset:
+            X.require_whole(type(self).__name__)
             self.n_features_in_, self.seq_len_ = X.shape[1], X.seq_len
             return
         self._check_kind(windowed=True)

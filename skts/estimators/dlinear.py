@@ -1,5 +1,6 @@
 """The DLinear estimators."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ from ..nn.dlinear import DLinear
 from ..nn.heads import ForecastHead
 from ..parameters import NON_NEGATIVE, one_of, parameter, parameters
 from ..training.checks import CLEARLY_BETTER, Sample
-from ..training.exact import ALL, TRAIN, BackboneSolver, ReadoutSolver, in_logarithms
+from ..training.exact import ALL, TRAIN, BackboneSolver, ReadoutSolver, Regression
 from ..training.training_set import TrainingSet
+from ..training.window_sums import Weighing
 from . import options
 from .classifier import NeuralClassifier
 from .detector import NeuralDetector
@@ -118,22 +120,42 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         """Solve for the training rows, on the values or on their logarithms."""
         assert isinstance(head.backbone, DLinear)
         automatic = self.loss == "auto" and self.alpha == "auto" and sample is not None
-        period = [*self.periods_in_data_, 1][0] if automatic and data.windows.panel.n_series > 1 else None
-        solver = BackboneSolver(head.backbone, data, self.alpha, period)
-        solver.solve(TRAIN)
-        if automatic and sample is not None and self._may_take_logarithms(head, data):
-            # Positive series are judged by their errors in percent as often as by those in their own units.
-            error, head.scale = sample.error(head) * sample.percentage_error(head), "log"
-            logged = BackboneSolver(head.backbone, in_logarithms(data), self.alpha, period)
-            logged.solve(TRAIN)
-            if sample.error(head) * sample.percentage_error(head) < CLEARLY_BETTER * error:
-                solver = logged
-            else:
-                head.scale = None
-                solver.solve(TRAIN)
-            self._set_in_blueprint(scale=head.scale)
+        weighs = automatic and data.windows.panel.n_series > 1
+        weighing = Weighing.of(data, [*self.periods_in_data_, 1][0]) if weighs else None
+        regressions = [Regression(head.backbone.normalize, weighing)]
+        if automatic and self._may_take_logarithms(head, data):
+            regressions.append(replace(regressions[0], logs=True))
+        if len(regressions) == 1 or sample is None:
+            solver = self._solved(head, data, regressions[0])
+        else:
+            solver = self._better(head, data, regressions, sample)
+        self._set_in_blueprint(scale=head.scale)
         self.alpha_ = solver.alpha
         return solver
+
+    def _solved(self, head: ForecastHead, data: TrainingSet, regression: Regression) -> BackboneSolver:
+        assert isinstance(head.backbone, DLinear)
+        solver = BackboneSolver(head.backbone, data, self.alpha, regression)
+        solver.solve(TRAIN)
+        head.scale = "log" if regression.logs else None
+        return solver
+
+    def _better(
+        self, head: ForecastHead, data: TrainingSet, regressions: list[Regression], sample: Sample
+    ) -> BackboneSolver:
+        """The solver of the values, or that of their logarithms if it is clearly better on the sample."""
+        in_memory, solvers, errors = replace(data, windows=replace(data.windows, population=None)), [], []
+        for regression in regressions:
+            solvers.append(self._solved(head, in_memory, regression))
+            # Positive series are judged by their errors in percent as often as by those in their own units.
+            errors.append(sample.error(head) * sample.percentage_error(head))
+        better = solvers[errors[1] < CLEARLY_BETTER * errors[0]]
+        if data.windows.population is not None:
+            return self._solved(head, data, better.regression)
+        if not better.regression.logs:
+            head.scale = None
+            better.solve(TRAIN)
+        return better
 
     def _aims_at_median(self, sample: Sample) -> bool:
         return self.solver_ == "adam" and super()._aims_at_median(sample)
@@ -143,7 +165,8 @@ class DLinearRegressor(_DLinear, NeuralRegressor):
         """Whether all channels are positive targets, whose variation is not lost beside their level."""
         inputs = data.inputs
         plain = head.past is None and head.backbone.layout.normalization == "mean" and data.usual_outputs is inputs
-        positive = not (inputs.extremes[0] <= 0).any() and (inputs.loc > 0).all()
+        lowest = inputs.extremes[0] if data.windows.population is None else data.windows.population.lowest
+        positive = not (lowest <= 0).any() and (inputs.loc > 0).all()
         return bool(plain and positive and np.median(inputs.scale / inputs.loc) > 0.01)
 
     @property

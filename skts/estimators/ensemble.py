@@ -124,7 +124,7 @@ class EnsembleRegressor(SeriesRegressor, BaseEstimator):
             resolve_device(self.device)
             windows, targets, values = self._learn_targets(X, y)
             if self.windowed_:
-                lesson = Lesson(windows, y, targets, self.horizon_)
+                lesson = Lesson(windows, y if windows.y is None else windows.y, targets, self.horizon_)
             else:
                 assert values is not None
                 ahead = values.reshape(len(windows), -1, values.shape[1])[:, windows.seq_len :]

@@ -94,9 +94,10 @@ class SeriesRegressor(RegressorMixin):
         windows, targets, values = (self._read_series if self.windowed_ else self._read_samples)(X, y, warm)
         if earlier is not None and earlier.channels != self.targets_.channels:
             raise ValueError(f"warm_start cannot change the targets from {earlier.names}. Set warm_start=False.")
-        lowest = _lowest(windows.panel, targets, values)
+        population = windows.population
+        lowest = _lowest(windows.panel, targets, values) if population is None else population.lowest
         _require_observed(lowest, targets.names)
-        signs = Signs.of(windows.panel.ids, lowest)
+        signs = Signs.of((population or windows.panel).ids, lowest)
         self.signs_: Signs = self.signs_.union(signs) if warm else signs
         self.schema_: Schema = self.schema_ if warm else windows.schema
         return windows, targets, values
@@ -105,7 +106,7 @@ class SeriesRegressor(RegressorMixin):
         X = self._like_in_fit(X) if warm else X
         self.n_features_in_, self.seq_len_, self.horizon_ = X.shape[1], X.seq_len, int(self.pred_len or 1)
         windows = X.without_other_rows()
-        found, given = Targets.find(windows, y)
+        found, given = Targets.find(windows, y if X.y is None else X.y)
         self.targets_: Targets = found
         targets, windows = found.in_units_of_y(windows)
         if targets.channels is None:

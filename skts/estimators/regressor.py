@@ -108,7 +108,9 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
             head = self._new_head(data, seed)
             used_latest = self._learn(head, data, seed)
             if self.windowed_:
-                span = replace(Span.of(data.windows), held_out=data.split.valid.counts * (not used_latest))
+                span = Span.of(data.windows)
+                if not used_latest and data.windows.population is None:
+                    span = replace(span, held_out=data.split.valid.counts)
                 self.trained_span_ = self.trained_span_.union(span) if warm else span
         return self
 

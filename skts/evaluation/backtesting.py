@@ -1,5 +1,7 @@
 """Forecasting from many past origins."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,11 @@ from ..estimators.imputer import NeuralImputer
 from ..forecasting.chunks import read_levels, with_progress
 from ..forecasting.composites import read_steps
 from ..forecasting.history import routes_of
+from ..preprocessing.sampling import target_columns
+from ..series.table import is_dask_frame
 from ..series.warnings import warn_of_short_history
+from .partitioned import NO_POOLING
+from .partitioned_result import PartitionedResult
 from .replay import Replay, read_gap
 from .result import BacktestResult
 from .schedule import Schedule, schedule
@@ -36,7 +42,7 @@ def backtest(
     estimator : fitted estimator
         As for :func:`~skts.forecast`.
     X : frame or array
-        The rows to test on, with those before them.
+        The rows to test on, with those before them. They may be a Dask frame of many series.
     y : array-like, default=None
         The actual values, row-aligned with ``X``. Needed only for targets that are not columns of ``X``.
     start : time or int
@@ -74,21 +80,56 @@ def backtest(
         raise ValueError(f"refit={refit!r} must be False, or the number of origins between fits.")
     _refuse_imputers(estimator)
     steps, levels = read_steps(estimator, steps), read_levels(quantiles)
-    trial, gap = Trial.of(estimator, X, y, steps), read_gap(gap, steps)
-    plan = schedule(trial.history, start, steps if stride is None else stride, steps)
-    if not len(plan.round):
+    settings = Settings(start, steps, steps if stride is None else stride, read_gap(gap, steps), levels, refit, n_jobs)
+    if is_dask_frame(X):
+        settings.require_partitionable()
+        target_columns(X, y)
+        result = PartitionedResult.of(estimator, X, partial(settings.run, whole=False))
+    else:
+        result = settings.run(estimator, X, y)
+    if result is None:
         raise ValueError(f"No origin from start={start!r} has {steps} steps after it and a row before. Move start.")
-    warn_of_short_history(trial.history.at(plan.series, plan.offset), stacklevel=2)
-    replay = Replay([estimator], [plan], X, y, steps, gap, levels)
-    if refit:
-        _require_one_start(trial, plan, start)
-        replay.schedules = plan.in_groups(int(refit))
-        replay.models = _refitted(trial, replay.schedules, n_jobs)
-    _refuse_training_rows(*next(replay.trials(trial)), refit=bool(refit))
-    if replay.needs_errors(trial):
-        _require_one_start(trial, plan, start)
-        replay.gather_errors(trial)
-    return BacktestResult(replay, trial, refit=bool(refit))
+    return result
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The arguments of :func:`backtest`, once they are checked."""
+
+    start: Any
+    steps: int
+    stride: Any
+    gap: int
+    levels: list[float] | None
+    refit: int
+    n_jobs: int | None
+
+    def require_partitionable(self) -> None:
+        """Refuse what one partition of a Dask frame cannot do without the others."""
+        if self.refit:
+            raise ValueError("refit does not work on a Dask frame. Fit on the earlier rows, and backtest each fit.")
+        if isinstance(self.start, int | np.integer) and not isinstance(self.stride, int | np.integer):
+            raise ValueError(f"On a Dask frame, stride={self.stride!r} needs start as a time.")
+
+    def run(self, estimator: Any, X: Any, y: Any = None, whole: bool = True) -> BacktestResult | None:
+        """The backtest of rows in memory, or None if they have no origin. They are the ``whole``, or a partition."""
+        trial = Trial.of(estimator, X, y, self.steps)
+        plan = schedule(trial.history, self.start, self.stride, self.steps)
+        if not len(plan.round):
+            return None
+        warn_of_short_history(trial.history.at(plan.series, plan.offset), stacklevel=3)
+        replay = Replay([estimator], [plan], X, y, self.steps, self.gap, self.levels)
+        if self.refit:
+            _require_one_start(trial, plan, self.start)
+            replay.schedules = plan.in_groups(int(self.refit))
+            replay.models = _refitted(trial, replay.schedules, self.n_jobs)
+        _refuse_training_rows(*next(replay.trials(trial)), refit=bool(self.refit))
+        if replay.needs_errors(trial):
+            if not whole:
+                raise ValueError(NO_POOLING)
+            _require_one_start(trial, plan, self.start)
+            replay.gather_errors(trial)
+        return BacktestResult(replay, trial, refit=bool(self.refit), copies=whole)
 
 
 def _refitted(trial: Trial, schedules: list[Schedule], n_jobs: int | None) -> list[Any]:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from ..forecasting.wrappers import clip_quantiles
 from ..limits import require_memory
 from ..series.panel import cut, find_ids
 from ..series.statistics import moments
+from ..series.table import is_dask_frame
 from ..series.warnings import warn_of_short_history
 from ..series.windows import Windows
 from .conformal import ErrorPool, around
+from .partitioned import NO_POOLING, forecast_partitions
 from .trial import Trial
 
 
@@ -63,7 +66,8 @@ def forecast(
         One column per target, or per (target, quantile), in the units of ``y``. The index is the time, behind a
         level for each id column. A polars history gives a polars frame, with ids and times as columns and
         ``<target>_q<level>`` for quantiles. An array gives ``(steps, targets)`` or ``(steps, targets, quantiles)``,
-        without the targets' axis if ``y`` was one-dimensional.
+        without the targets' axis if ``y`` was one-dimensional. A Dask history gives a lazy Dask frame, with the
+        columns of a polars one.
 
     Examples
     --------
@@ -76,14 +80,33 @@ def forecast(
     """
     if isinstance(history, int):
         raise ValueError(f"history is the number {history}. To continue from memory, pass steps={history}.")
+    routes, steps, levels = routes_of(estimator), read_steps(estimator, steps), read_levels(quantiles)
+    if is_dask_frame(history):
+        work = partial(_forecast, steps=steps, levels=levels, cumulative=cumulative, pools=False)
+        return forecast_partitions(estimator, history, future, levels, work)
+    for route in routes if history is None else ():
+        route.windowizer.require_memory_of_all("Pass the history")
+    return _forecast(estimator, history, future, steps, levels, cumulative)
+
+
+def _forecast(
+    estimator: Any,
+    history: Any,
+    future: Any,
+    steps: int,
+    levels: list[float] | None,
+    cumulative: bool,
+    pools: bool = True,
+) -> Any:
+    """The forecast from rows in memory. ``pools`` says that they are all there is, so their errors may be pooled."""
     histories = History.of(estimator, history, as_history=True)
-    main, steps, levels = histories[0], read_steps(estimator, steps), read_levels(quantiles)
+    main = histories[0]
     size = len(main.lengths) * steps * len(main.route.names) * len(levels or [0])
     require_memory(32 * size, f"A forecast of {steps:,} steps", "Ask for fewer.")
 
     finals = [final_windows(one, steps, future) for one in histories]
     origins, rowless = finals[0]
-    warn_of_short_history(origins.at(origins.series[~rowless], origins.position[~rowless]), stacklevel=2)
+    warn_of_short_history(origins.at(origins.series[~rowless], origins.position[~rowless]), stacklevel=3)
     new = rowless | never_observed(main, origins)
     windows = [with_donors(one, own, new, steps) for one, (own, _) in zip(histories, finals)]
 
@@ -91,6 +114,8 @@ def forecast(
     forecaster = Totals(forecaster) if cumulative else forecaster
     ahead = _predict_in_parts(forecaster, windows[0], len(main.route.names), levels)
     if levels and ahead.quantiles is None:
+        if not pools:
+            raise ValueError(NO_POOLING)
         pool = ErrorPool(Trial(estimator, histories, None, steps), main.lengths, levels, cumulative)
         ahead = _with_conformal_quantiles(ahead, forecaster, pool, main, windows[0])
     return _labelled(pool_donors(ahead, new, levels), main, origins, levels)

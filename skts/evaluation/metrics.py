@@ -1,5 +1,6 @@
 """Forecast errors, summed a part at a time."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -112,34 +113,24 @@ class ErrorSums:
         for total, below in zip(self.ranks, (actual < quantiles, actual <= quantiles)):
             total += (below if weights is None else below * np.nan_to_num(weights)[..., None]).sum((0, 1, 2))
 
-    def metrics(
+    def totals(
         self, naive: np.ndarray, deviation: np.ndarray | None, by: str | np.ndarray | None = None
     ) -> dict[str, np.ndarray]:
-        """The metrics overall; by "step", "target" or "id"; or by a group number for each origin.
+        """The sums that :func:`metrics_of` takes: overall; by "step", "target" or "id"; or by each origin's group.
 
         ``naive`` and ``deviation`` are ``(series, targets)``. If there is a deviation, errors are divided by it.
-        A metric is NaN where nothing was observed.
+        The totals of different series can be added.
         """
         one = np.ones_like(naive)
         unit = one if deviation is None else 1 / np.where(deviation > 0, deviation, 1.0)
         per_naive = 1 / np.where(naive > 0, naive, np.inf)
-        count, scaled_count = self._sum("count", one, by), self._sum("count", one * (naive > 0), by)
-        absolute, size = self._sum("absolute", unit, by), self._sum("size", unit, by)
-        mse = _ratio(self._sum("squared", unit**2, by), count)
-        metrics = {
-            "mse": mse,
-            "mae": _ratio(absolute, count),
-            "rmse": np.sqrt(mse),
-            "smape": 200 * _ratio(self._sum("relative", one, by), count),
-            "mase": _ratio(self._sum("absolute", per_naive, by), scaled_count),
-            "wape": _ratio(absolute, size),
-            "bias": _ratio(self._sum("error", unit, by), size),
-        }
+        factors = {"count": one, "error": unit, "absolute": unit, "squared": unit**2, "size": unit, "relative": one}
+        scaled = {"count": one * (naive > 0), "absolute": per_naive}
         if self.levels:
-            metrics["coverage"] = _ratio(self._sum("covered", one, by), count) * (1 if len(self.levels) > 1 else np.nan)
-            metrics["pinball"] = _ratio(self._sum("pinball", unit, by), count)
-            metrics["sql"] = _ratio(self._sum("pinball", per_naive, by), scaled_count)
-        return metrics
+            factors |= {"covered": one if len(self.levels) > 1 else one * np.nan, "pinball": unit}
+            scaled["pinball"] = per_naive
+        totals = {name: self._sum(name, factor, by) for name, factor in factors.items()}
+        return totals | {f"scaled {name}": self._sum(name, factor, by) for name, factor in scaled.items()}
 
     def _sum(self, name: str, factor: np.ndarray, by: str | np.ndarray | None) -> np.ndarray:
         """The sum of a quantity in each group, after multiplying it by a factor for each series and target."""
@@ -151,3 +142,22 @@ class ErrorSums:
 
 def _ratio(total: np.ndarray, base: np.ndarray) -> np.ndarray:
     return total / np.where(base > 0, base, np.nan)
+
+
+def metrics_of(totals: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The metrics that follow from :meth:`ErrorSums.totals`. One is NaN where nothing was observed."""
+    count, size = totals["count"], totals["size"]
+    mse = _ratio(totals["squared"], count)
+    metrics = {
+        "mse": mse,
+        "mae": _ratio(totals["absolute"], count),
+        "rmse": np.sqrt(mse),
+        "smape": 200 * _ratio(totals["relative"], count),
+        "mase": _ratio(totals["scaled absolute"], totals["scaled count"]),
+        "wape": _ratio(totals["absolute"], size),
+        "bias": _ratio(totals["error"], size),
+    }
+    if "pinball" in totals:
+        metrics["coverage"], metrics["pinball"] = _ratio(totals["covered"], count), _ratio(totals["pinball"], count)
+        metrics["sql"] = _ratio(totals["scaled pinball"], totals["scaled count"])
+    return metrics

@@ -13,7 +13,7 @@ from ..limits import require_memory
 from ..plotting.backtests import plot_backtest, plot_calibration, plot_errors, plot_worst
 from ..series.ids import id_columns
 from ..series.windows import Windows
-from .metrics import ErrorSums, Outcome, read_season, seasonal_error
+from .metrics import ErrorSums, Outcome, metrics_of, read_season, seasonal_error
 from .replay import Replay
 from .trial import Trial
 
@@ -46,15 +46,17 @@ class BacktestResult:
         The steps of each that are in the result.
     gap : int
         The steps before those that were left out.
+    levels : list of float or None
+        The levels of the quantiles.
     """
 
-    def __init__(self, replay: Replay, trial: Trial, refit: bool = False) -> None:
+    def __init__(self, replay: Replay, trial: Trial, refit: bool = False, copies: bool = True) -> None:
         self.n_origins = sum(len(schedule.round) for schedule in replay.schedules)
         self.steps, self.gap = replay.steps - replay.gap, replay.gap
-        self._names, self._levels, base = trial.names, replay.levels, replay.schedules[0].base
+        self._names, self.levels, base = trial.names, replay.levels, replay.schedules[0].base
         self._size = self.n_origins * self.steps * len(self._names)
-        self._sums = ErrorSums(len(base), self.n_origins, len(self._names), self.steps, self._levels)
-        keep = self._size * (1 + len(self._levels or ())) <= MOST_KEPT
+        self._sums = ErrorSums(len(base), self.n_origins, len(self._names), self.steps, self.levels)
+        keep = self._size * (1 + len(self.levels or ())) <= MOST_KEPT
         self._kept: list[Outcome] = []
         with progress_bar(self.n_origins, "backtest") as bar:
             for outcome in replay.outcomes(trial):
@@ -63,7 +65,7 @@ class BacktestResult:
                 bar.update(len(outcome.series))
         self._deviation, self._naive = trial.scales(base, refit)
         self._starts = _past(trial, base, refit)
-        self._replay = None if keep else copy.deepcopy(replay)
+        self._replay = None if keep else copy.deepcopy(replay) if copies else replay
 
     def __repr__(self) -> str:
         return f"BacktestResult(origins={self.n_origins}, steps={self.steps}, targets={len(self._names)})"
@@ -109,28 +111,38 @@ class BacktestResult:
         standardize : bool, default=False
             Divide errors by the training deviation of their series and target, as papers do.
         """
+        totals = self.totals(by, season, standardize)
+        metrics = metrics_of({name: totals[name].to_numpy() for name in totals})
+        if by is None:
+            return pd.Series({name: values[0] for name, values in metrics.items()}, dtype=float)
+        return pd.DataFrame(metrics, totals.index)
+
+    def totals(self, by: str | None = None, season: int = 1, standardize: bool = False) -> pd.DataFrame:
+        """The sums behind :meth:`metrics`, with a row for each group. Those of different series can be added."""
         choices = ["step", "target", "origin"] + ["id"] * (self._starts.panel.ids is not None)
         if by is not None and by not in choices:
             raise ValueError(f"by={by!r} must be None or one of {choices}.")
         naive, deviation = self._naive_error(season), self._deviation if standardize else None
-        if by is None:
-            return pd.Series(self._sums.metrics(naive, deviation), dtype=float)
         if by == "origin":
             groups, times = pd.factorize(self._times(self._sums.series, self._sums.offset), sort=True)
-            return pd.DataFrame(self._sums.metrics(naive, deviation, groups), times.rename(by))
-        labels = range(self.gap + 1, self.gap + self.steps + 1) if by == "step" else self._names
-        index = self._ids() if by == "id" else pd.Index(labels, name=by)
-        return pd.DataFrame(self._sums.metrics(naive, deviation, by), index)
+            return pd.DataFrame(self._sums.totals(naive, deviation, groups), times.rename(by))
+        labels = {None: [0], "step": range(self.gap + 1, self.gap + self.steps + 1), "target": self._names}
+        index = self._ids() if by == "id" else pd.Index(labels[by], name=by)
+        return pd.DataFrame(self._sums.totals(naive, deviation, by), index)
+
+    def ranks(self) -> np.ndarray:
+        """``(levels, 2)``: the weight of the actual values below each quantile, and of those at or below it."""
+        return self._sums.ranks.T
 
     def calibration(self) -> pd.DataFrame:
         """For each level, the share of the actual values that lay ``below`` its quantile, and ``at_or_below`` it.
 
         The quantiles are calibrated if each level lies between the two. These differ only for values such as counts.
         """
-        if not self._levels:
+        if not self.levels:
             raise ValueError("This backtest has no quantiles. Run it with quantiles=[0.1, 0.5, 0.9], for example.")
-        shares = self._sums.ranks.T / self._sums.by_origin["count"].sum()
-        return pd.DataFrame(shares, pd.Index(self._levels, name="quantile"), ["below", "at_or_below"])
+        shares = self.ranks() / self.totals()["count"].sum()
+        return pd.DataFrame(shares, pd.Index(self.levels, name="quantile"), ["below", "at_or_below"])
 
     def _outcomes(self, series: np.ndarray | None = None) -> Iterable[Outcome]:
         if self._replay is not None:
@@ -152,7 +164,7 @@ class BacktestResult:
             "step": np.tile((ahead + 1).repeat(len(targets)), len(series)),
             "target": pd.Index(self._names)[np.tile(targets, len(times))],
         }
-        names = ["actual", "forecast", *(f"q{level:g}" for level in self._levels or ())]
+        names = ["actual", "forecast", *(f"q{level:g}" for level in self.levels or ())]
         return pd.DataFrame(columns | dict(zip(names, values[order].reshape(-1, len(names)).T)))
 
     def to_frame(self) -> Any:
@@ -215,7 +227,9 @@ class BacktestResult:
         """The series that were forecast, by falling ``mase`` of one target. Those that have none come last."""
         naive = np.where(np.arange(len(self._names)) == target, self._naive, np.nan)
         series = np.unique(self._sums.series)
-        return series[np.argsort(-self._sums.metrics(naive, None, "id")["mase"][series], kind="stable")].tolist()
+        return series[
+            np.argsort(-metrics_of(self._sums.totals(naive, None, "id"))["mase"][series], kind="stable")
+        ].tolist()
 
 
 def _columns(outcome: Outcome, targets: list[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ import numpy as np
 from ..forecasting.chunks import read_levels
 from ..forecasting.composites import read_steps
 from ..series.panel import ranges
-from .metrics import POINT_METRICS, ErrorSums, read_season, seasonal_error
+from .metrics import POINT_METRICS, ErrorSums, metrics_of, read_season, seasonal_error
 from .replay import Replay, read_gap
 from .schedule import Schedule
 from .trial import Trial
@@ -46,7 +46,7 @@ class Scorer:
         sums = ErrorSums(len(plan.base), len(plan.round), len(trial.names), steps - gap, self.quantiles)
         for outcome in replay.outcomes(trial):
             sums.add(outcome)
-        value = float(sums.metrics(*self._scales(trial))[self.metric])
+        value = float(metrics_of(sums.totals(*self._scales(trial)))[self.metric])
         if np.isnan(value):
             raise ValueError(f"{self.metric} is undefined on these rows: no varying target is observed in them.")
         return -abs(value)

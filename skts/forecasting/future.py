@@ -121,7 +121,7 @@ def _check_gaps(origins: Windows) -> None:
         )
     others = f", as are {np.count_nonzero(gap) - 1:,} more" if np.count_nonzero(gap) > 1 else ""
     message = f"{what}, before its future starts at {_when(origins, row)}. It is forecast across the gap{others}."
-    warnings.warn(f"{message} To skip a series, leave it out of future.", ShortHistoryWarning, stacklevel=5)
+    warnings.warn(f"{message} To skip a series, leave it out of future.", ShortHistoryWarning, stacklevel=6)
 
 
 def _empty_windows(ends: Windows, table: Table, located: Located, start: np.ndarray, steps: int) -> Windows:

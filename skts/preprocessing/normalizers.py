@@ -102,7 +102,8 @@ class SeriesScaler(_Normalizer):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Compute the statistics, leaving out NaN."""
         self._validate_params()
-        lazy = isinstance(X, Windows)
+        if lazy := isinstance(X, Windows):
+            X.require_whole("SeriesScaler")
         values = validate_data(self, X, skip_check_array=lazy, **FLOATS)
         panel = X.without_other_rows().panel if lazy else None
         values = values if panel is None else panel.values

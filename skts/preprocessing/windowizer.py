@@ -1,7 +1,7 @@
 """The transformer that turns series into windows."""
 
 from collections.abc import Hashable
-from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
 
@@ -16,46 +16,29 @@ from ..parameters import COUNT, one_of
 from ..series.absence import fill_absent_steps, learn_known_columns
 from ..series.labels import Labels
 from ..series.panel import Panel
+from ..series.partitions import Partitions
 from ..series.placement import hide_weightless, lay_out, place
 from ..series.reading import read_again, read_input
 from ..series.schema import Schema
 from ..series.seasons import suitable_look_back
 from ..series.span import Span
 from ..series.stamps import ticks
-from ..series.statistics import Scaling, mean_change, moments
-from ..series.table import Table, as_pandas
+from ..series.table import Table, as_pandas, is_dask_frame
 from ..series.targets import Targets
 from ..series.updating import with_rows
 from ..series.warnings import ShortHistoryWarning, warn_of_rows_without_history
 from ..series.windows import Windows
+from .measuring import Measures, PartitionReader, find_targets, survey, unmeasured_windows
+from .sampling import draw_sample, target_columns
 
 __all__ = ["ShortHistoryWarning", "Windowizer"]
-
-
-def _find_targets(windows: Windows, y: Any) -> tuple[Targets | None, np.ndarray | None]:
-    """The targets and their values, or None for class labels and for a ``y`` that the model will refuse itself."""
-    targets, values = None, None
-    with suppress(ValueError, TypeError):
-        targets, values = Targets.find(windows, y)
-    if targets is not None and values is not None:
-        targets.refuse_known(windows, values)
-    return targets, values
-
-
-def _with_known_means(windows: Windows) -> Scaling:
-    """The statistics of the channels, followed by those of the numeric known columns."""
-    panel, channels, count = windows.panel, windows.channel_scaling(), len(windows.schema.known)
-    if not count:
-        return channels
-    known = Scaling.standard(panel.known[:, :count], panel.bounds, panel.ids)
-    return Scaling(panel.ids, np.hstack([channels.loc, known.loc]), np.hstack([channels.scale, known.scale]))
 
 
 class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Give each row the ``seq_len`` steps before it.
 
     Rows are time steps and columns are channels. The output is a lazy :class:`~skts.Windows` with one window
-    per input row, in the caller's order.
+    per input row, in the caller's order. ``fit`` also takes a Dask frame of many series.
 
     Parameters
     ----------
@@ -143,30 +126,56 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
     def fit_transform(self, X: Any, y: Any = None) -> Windows:
         """:meth:`fit`, and return the windows of ``X``."""
         self._validate_params()
+        return self._fit_partitions(X, y) if is_dask_frame(X) else self._fit_rows(X, y, {})
+
+    def _fit_rows(self, X: Any, y: Any, labels: dict[Any, np.ndarray]) -> Windows:
+        """Fit on rows that are in memory. ``labels`` are those of any known columns that have more than ``X`` shows."""
         table = read_input(self, X, reset=True)
         schema = Schema.learn(table, self.known, self.freq, self.time_features, self.fill_absent, self.weight_col)
+        schema.known_categorical = [(name, labels.get(name, own)) for name, own in schema.known_categorical]
         layout, schema = learn_known_columns(lay_out(table, schema), schema, table)
         fill_absent_steps(layout, schema, table, as_history=False)
-        panel, labels = layout.panel, Labels.of(table, X)
-        seq_len = suitable_look_back(schema.frequency, panel.lengths) if self.seq_len == "auto" else int(self.seq_len)
-        unscaled = Scaling.identity(panel.values.shape[1] + len(schema.known))
-        windows = Windows(panel, table.series, layout.position, seq_len, schema, unscaled, labels=labels)
-        windows.automatic = self.seq_len == "auto"
-        windows.targets, values = _find_targets(windows, y)
+        windows = unmeasured_windows(layout.panel, table, layout.position, schema, Labels.of(table, X))
+        windows.targets, values = find_targets(windows, y)
         schema.target_channels = list(windows.targets.channels or []) if windows.targets else []
-        panel.values = hide_weightless(panel.values, panel.weights, schema)
-        windows.measured = panel.values, windows.channel_scaling()
-        windows.means = _with_known_means(windows)
+        windows.panel.values = hide_weightless(windows.panel.values, windows.panel.weights, schema)
 
-        self.schema_, self.labels_, self.means_, self.targets_ = schema, labels, windows.means, windows.targets
-        self.seq_len_, self.n_samples_seen_ = seq_len, len(table)
-        self.tail_, self.trained_span_ = panel.tail(seq_len if schema.frequency else 0), Span.of(windows)
+        self.schema_, self.labels_, self.targets_ = schema, windows.labels, windows.targets
+        self.n_samples_seen_, self.remembers_all_ = len(table), True
         self.filled_ = self.fill_absent is not None and len(layout.absent) > 0
         self._remember_dates_of(y, table)
         if self.targets_ is not None:
             self._check_fill_units(self.targets_, y)
-            self._remember_scales(self.targets_, windows, values)
-        return windows
+        return self._remember(windows, Measures.of(windows, values))
+
+    def _fit_partitions(self, X: Any, y: Any) -> Windows:
+        """Fit on a sample of a Dask frame's series, and then measure all of them."""
+        columns, partitions = target_columns(X, y), Partitions.of(X, self.id_col)
+        if self.fill_absent is not None:
+            partitions = partitions.with_extent(self.time_col, self.id_col)
+        sample = draw_sample(partitions, len(X.columns), self.time_col, self.id_col, self.known)
+        y = None if columns is None else sample.frame[columns]
+        windows = self._fit_rows(sample.frame, y, sample.labels)
+        if len(windows) == partitions.rows:
+            return replace(windows, y=y)
+        if self.targets_ is None or self.targets_.channels is None:
+            raise ValueError("With a Dask frame, the targets must be numeric columns that are not declared known.")
+        read = PartitionReader(self.time_col, self.id_col, self.schema_, self.targets_)
+        measures, windows.population = survey(partitions, read)
+        self.n_samples_seen_, self.remembers_all_ = partitions.rows, False
+        return self._remember(replace(windows, y=y), measures)
+
+    def _remember(self, windows: Windows, measures: Measures) -> Windows:
+        """Keep the series' measures and ends, and return the windows with their length and statistics."""
+        panel, frequency, automatic = windows.panel, self.schema_.frequency, self.seq_len == "auto"
+        lengths = (windows.population or panel).lengths
+        self.seq_len_ = suitable_look_back(frequency, lengths) if automatic else int(self.seq_len)
+        self.tail_, self.trained_span_ = panel.tail(self.seq_len_ if frequency else 0), Span.of(windows)
+        self.means_ = measures.means
+        if self.targets_ is not None:
+            self.deviation_, self.naive_error_ = measures.deviation, measures.naive_error
+        measured = panel.values, measures.means.first_columns(panel.values.shape[1])
+        return replace(windows, seq_len=self.seq_len_, automatic=automatic, means=self.means_, measured=measured)
 
     def _remember_dates_of(self, y: Any, table: Table) -> None:
         """A step in front may have dropped the dates of ``X``, but those of ``y`` still tell the order and the end."""
@@ -190,15 +199,6 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                 f"X is in other units than y, so fill_absent={self.fill_absent} is another value there. Remove "
                 "the scaler before the Windowizer: skts models scale their input."
             )
-
-    def _remember_scales(self, targets: Targets, windows: Windows, y: np.ndarray | None) -> None:
-        """Keep each series' deviation and naive error, by which metrics are scaled whichever regressor follows."""
-        actual, bounds = targets.on_panel(windows, y), windows.panel.bounds
-        if targets.channels is None or targets.curves is not None:
-            self.deviation_ = moments(actual, bounds)[1]
-        else:
-            self.deviation_ = self.means_.scale[:-1, targets.channels] * np.abs(targets.slope)
-        self.naive_error_ = mean_change(actual, bounds)
 
     @property
     def freq_(self) -> Any:
@@ -235,13 +235,19 @@ class Windowizer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  
                 f"{remedy}, or fit with dates or with step numbers in time_col."
             )
 
+    def require_memory_of_all(self, remedy: str) -> None:
+        """Refuse to go on from the remembered rows, unless those of every series were kept."""
+        self._require_dates(remedy)
+        if not self.remembers_all_:
+            raise ValueError(f"After a fit on a large Dask frame, only a sample of the series is remembered. {remedy}.")
+
     def update(self, rows: Any) -> Self:
         """Take new or revised rows into the remembered history. Nothing is learned from them.
 
         The same rows may be passed again, and may hold new series. Rows that start later than the step after the
         remembered ones are refused.
         """
-        self._require_dates("Pass the history to forecast")
+        self.require_memory_of_all("Pass the history to forecast")
         self.tail_ = with_rows(self.tail_, read_again(self, rows, self.schema_), self.schema_, self.seq_len_)
         return self
 

@@ -91,6 +91,8 @@ class Located:
         Each series' phase, its first step, and the step after its last.
     match : ndarray of shape (series,)
         Each series' place in the history, or -1.
+    extent : pair of ndarray of shape (2,), or None
+        The steps and phases of the first and last time of the panel that the table is a partition of.
     """
 
     step: np.ndarray
@@ -98,6 +100,7 @@ class Located:
     start: np.ndarray
     stop: np.ndarray
     match: np.ndarray
+    extent: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of(cls, table: Table, frequency: Frequency | None, history: Panel | None) -> "Located":
@@ -112,4 +115,16 @@ class Located:
                 earlier = np.where(match < 0, OFF_GRID, history.phase[match])
             step, phase = locate_rows(table, frequency, earlier)
         start, last = extremes(step, table.series, count)
-        return cls(step, phase, start, last + 1, match)
+        extent = None if frequency is None or table.extent is None else frequency.locate(table.extent)
+        return cls(step, phase, start, last + 1, match, extent)
+
+    def earliest(self) -> int:
+        """The first step of any series."""
+        return int(self.start.min() if self.extent is None else self.extent[0][0])
+
+    def filled_stops(self) -> np.ndarray:
+        """The step after each series' last, if every series ran on to the latest time of any."""
+        if self.extent is None:
+            return common_stops(self.stop, self.phase)
+        step, phase = self.extent
+        return common_stops(np.append(self.stop, step[1] + 1), np.append(self.phase, phase[1]))[:-1]

@@ -3,6 +3,7 @@
 A *step* numbers a time, and is the same in every series and every table. A *position* numbers a row of one panel.
 """
 
+import weakref
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,9 @@ import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
 FAR = 1 << 62  # beyond every step and position
+MANY_IDS = 10_000
+
+_LOOKUPS: dict[int, pd.Index] = {}
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
@@ -32,13 +36,23 @@ def extremes(values: np.ndarray, series: np.ndarray, count: int) -> tuple[np.nda
     return low, high
 
 
+def _lookup(ids: np.ndarray) -> pd.Index:
+    """A hash table of ids. That of a large panel is kept while its ids live: each partition would build it again."""
+    if (index := _LOOKUPS.get(id(ids))) is None:
+        index = pd.Index(ids, dtype=object, copy=True)
+        if len(ids) > MANY_IDS and index.is_unique:  # asking builds the table, before other threads can see it
+            _LOOKUPS[id(ids)] = index
+            weakref.finalize(ids, _LOOKUPS.pop, id(ids), None)
+    return index
+
+
 def find_ids(known: np.ndarray | None, ids: np.ndarray | None, count: int) -> np.ndarray:
     """The place of each of ``count`` series among the ``known`` ones, or -1."""
     if known is None or ids is None:
         return np.zeros(count, np.int64)
     if known is ids:
         return np.arange(len(ids))
-    return pd.Index(known, dtype=object).get_indexer(pd.Index(ids, dtype=object))
+    return _lookup(known).get_indexer(pd.Index(ids, dtype=object))
 
 
 def cut(values: np.ndarray, bounds: np.ndarray, series: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..limits import require_memory
 from .absence import Layout, fill_absent_steps
-from .locating import Located, common_stops, refuse_duplicates
+from .locating import Located, refuse_duplicates
 from .panel import Panel, bounds_of, ranges
 from .schema import Schema
 from .table import Table
@@ -91,7 +91,7 @@ def _link(panel: Panel, history: Panel, located: Located, series: np.ndarray, fi
     panel.earlier[series] = history.last_observed(old, history.positions(old, panel.first[series]))[0]
     # A table speaks for a series from its first row on, or with fill_absent from the first row of any series.
     remembered = np.minimum(history.stops[old], start)
-    given = np.maximum(located.start.min(), remembered) if filled else start
+    given = np.maximum(located.earliest(), remembered) if filled else start
     if (given > remembered).any():
         panel.holes = np.zeros((panel.n_series, 2), np.int64)
         panel.holes[series] = np.column_stack([remembered, given])
@@ -115,7 +115,7 @@ def lay_out(table: Table, schema: Schema, history: Panel | None = None, reach: i
     filled, continuing = schema.fill_absent is not None, _continuing(located, history)
     first = located.start if history is None else _first_steps(located, history, continuing, reach, filled)
     # With fill_absent, a series without recent rows has not ended: its recent steps are absent.
-    stop = common_stops(located.stop, located.phase) if filled else located.stop
+    stop = located.filled_stops() if filled else located.stop
     panel = replace(rows, bounds=bounds_of(stop - first), first=first, phase=located.phase, ids=table.ids)
     position = located.step + (panel.bounds[:-1] - first)[table.series if table.n_series > 1 else 0]
     present = None

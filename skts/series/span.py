@@ -31,7 +31,9 @@ class Span:
     @classmethod
     def of(cls, windows: Windows) -> "Span":
         """The span of a model that learns from all of these windows."""
-        panel = windows.panel
+        panel, population = windows.panel, windows.population
+        if population is not None:
+            return cls(population.ids, population.stops, np.zeros_like(population.stops))
         until = panel.steps(np.arange(panel.n_series), windows.spans()[1])
         return cls(panel.ids, until, np.zeros_like(until))
 

@@ -135,7 +135,11 @@ class Scaling:
     @classmethod
     def standard(cls, values: np.ndarray, bounds: np.ndarray, ids: np.ndarray | None) -> "Scaling":
         """Means and deviations without odd values: per series where there are ids, else over all values."""
-        loc, scale = robust_moments(values, bounds[[0, -1]] if ids is None else bounds)
+        return cls.with_unseen(ids, *robust_moments(values, bounds[[0, -1]] if ids is None else bounds))
+
+    @classmethod
+    def with_unseen(cls, ids: np.ndarray | None, loc: np.ndarray, scale: np.ndarray) -> "Scaling":
+        """The statistics of each series, and a typical location for an unseen or unobserved one."""
         usual = typical(loc, 0.0)
         loc, scale = np.where(np.isnan(loc), usual, loc), np.nan_to_num(scale)
         return cls(ids, np.vstack([loc, usual]), np.vstack([scale, np.zeros_like(usual)]))
@@ -149,6 +153,10 @@ class Scaling:
         """The locations and scales of ``count`` series."""
         rows = find_ids(self.ids, ids, count)
         return self.loc[rows], self.scale[rows]
+
+    def first_columns(self, count: int) -> "Scaling":
+        """The statistics of the first channels."""
+        return Scaling(self.ids, self.loc[:, :count], self.scale[:, :count])
 
     def typical_scale(self) -> np.ndarray:
         """The median of each channel's positive scales, or 0."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,6 +15,21 @@ from .spelling import Spelling
 from .stamps import holds_times, holds_times_or_text_dates, read_spelled_times
 
 BLOCK = 1 << 21
+EXTENT = "skts_extent"  # in the ``attrs`` of a partition: the first and the last time of the whole panel
+
+
+def is_dask_frame(X: Any) -> bool:
+    """Whether ``X`` is a Dask frame or one of its columns. Asking does not import Dask."""
+    return type(X).__module__.startswith("dask.dataframe")
+
+
+def _refuse_lazy(frame: nw.LazyFrame) -> NoReturn:
+    """Name the call that brings a lazy frame into memory."""
+    calls = {"duckdb": "df", "ibis": "to_pandas", "polars": "collect"}
+    raise ValueError(
+        f"X is a lazy frame. Call {calls.get(frame.implementation.value, 'toPandas')}() on it first. If it is too "
+        "large for memory, write it to Parquet and pass dask.dataframe.read_parquet(path)."
+    )
 
 
 def as_pandas(X: Any) -> Any:
@@ -23,9 +38,14 @@ def as_pandas(X: Any) -> Any:
         return X
     if isinstance(X, pd.Series):
         return X.to_frame()
+    if is_dask_frame(X):
+        raise ValueError(
+            "A Dask frame works only in fit, skts.forecast and skts.backtest of a pipeline that starts with a "
+            "Windowizer and ends in a regressor. For anything else, call compute() on it, or use map_partitions."
+        )
     native = nw.from_native(X, allow_series=True, pass_through=True)
     if isinstance(native, nw.LazyFrame):
-        raise ValueError("X is a lazy frame. Call collect() on it first.")
+        _refuse_lazy(native)
     return as_pandas(native.to_pandas()) if isinstance(native, nw.DataFrame | nw.Series) else X
 
 
@@ -166,6 +186,12 @@ class Table:
     def n_series(self) -> int:
         """How many series there are."""
         return 1 if self.ids is None else len(self.ids)
+
+    @property
+    def extent(self) -> pd.Index | None:
+        """If this table is a partition of a larger panel, the first and the last time of that panel."""
+        times = self.data.attrs.get(EXTENT) if isinstance(self.data, pd.DataFrame) else None
+        return None if times is None else pd.Index(list(times), self.times.dtype)
 
     def column(self, name: Any) -> pd.Series:
         """One column, or one level of the index."""

@@ -11,6 +11,7 @@ from ..limits import require_memory
 from .ids import id_columns
 from .labels import Labels
 from .panel import Panel, cut, extremes, last_observed, ranges
+from .population import Population
 from .schema import Schema, one_hot
 from .statistics import BLOCK, Scaling
 
@@ -39,6 +40,8 @@ class Windows:
     targets: "Targets | None" = None  # what the Windowizer found y to be, in fit only
     measured: tuple[np.ndarray, Scaling] | None = None  # the values that fit has measured, and their statistics
     automatic: bool = False  # whether seq_len was chosen by "auto", and so may differ in a further fit
+    population: Population | None = None  # all the series, if these windows are a sample from a Dask frame
+    y: Any = None  # the targets of these rows, in memory, if fit was given a lazy y
 
     dtype = np.dtype(np.float64)
     ndim = 2
@@ -62,7 +65,9 @@ class Windows:
         if isinstance(rows, int | np.integer):
             return np.asarray(self[[rows]])[(0, *rest)]
         whole = self.position if self.whole is None else self.whole
-        part = replace(self, series=self.series[rows], position=self.position[rows], whole=whole)
+        part = replace(
+            self, series=self.series[rows], position=self.position[rows], whole=whole, population=None, y=None
+        )
         if all(index is Ellipsis or (isinstance(index, slice) and index == slice(None)) for index in rest):
             return part
         return np.asarray(part)[(slice(None), *rest)]
@@ -86,6 +91,14 @@ class Windows:
         ids = [pd.factorize(column, sort=True) for column in id_columns(self.panel.ids)]
         codes, levels = zip(*[(codes[series], level) for codes, level in ids], pd.factorize(times, sort=True))
         return pd.MultiIndex(levels, codes, names=[*self.labels.id_names, times.name], verify_integrity=False)
+
+    def require_whole(self, user: str) -> None:
+        """Refuse a sample where only the whole panel would do."""
+        if self.population is not None:
+            raise ValueError(
+                f"{user} cannot learn from a Dask frame that is larger than a sample. Put an skts regressor "
+                "straight after the Windowizer, or call compute() on some of the frame's series."
+            )
 
     def channel_scaling(self) -> Scaling:
         """What a model should standardise the channels by: a SeriesScaler's statistics, or else the panel's."""
@@ -185,6 +198,7 @@ class Windows:
         return numpy_namespace
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        self.require_whole("Another library's model")
         if self.scaling is not None or self.normalization is not None:
             raise ValueError(
                 "These windows passed through SeriesScaler or WindowNormalizer, which only an skts model can "

@@ -6,49 +6,13 @@ import torch
 from torch import Tensor
 
 from ..limits import require_memory
+from .sums import Sums
 
 PROBED_OUTPUTS = 4
-GROUP_BYTES = 1 << 28
+GROUP_BYTES = 1 << 27
+ROWS_FOR_EACH_GAP = 10  # with fewer, taking an output's gaps out of the common solution would lose digits
 
-
-class Sums:
-    """Sums of products of ``features`` and ``outputs``. The last feature is the intercept's.
-
-    A row counts for an output only where that output is observed. For the ``tracked`` outputs, ``lost`` holds
-    what the other rows added to ``xx``.
-    """
-
-    def __init__(self, features: int, outputs: int, tracked: list[int]) -> None:
-        self.xx = torch.zeros(features, features, dtype=torch.float64)
-        self.xy = torch.zeros(features, outputs, dtype=torch.float64)
-        self.yy = torch.zeros(outputs, dtype=torch.float64)
-        self.rows, self.gappy, self.tracked = 0, False, tracked
-        self.lost: dict[int, Tensor] = {}
-
-    def add(self, x: Tensor, y: Tensor) -> None:
-        """Add float64 rows; NaN in ``y`` is unobserved."""
-        missing = y.isnan()
-        if missing.any():
-            self.gappy, y = True, y.nan_to_num(0.0)
-            for output in self.tracked:
-                part = x[missing[:, output]]
-                self.lost[output] = self.lost.get(output, 0) + part.T @ part
-        self.xx.addmm_(x.T, x)
-        self.xy.addmm_(x.T, y)
-        self.yy += y.square().sum(0)
-        self.rows += len(x)
-
-    def include(self, other: "Sums") -> None:
-        """Add the rows of other sums that track the same outputs."""
-        for own, more in ((self.xx, other.xx), (self.xy, other.xy), (self.yy, other.yy)):
-            own += more
-        self.rows, self.gappy = self.rows + other.rows, self.gappy or other.gappy
-        for output, lost in other.lost.items():
-            self.lost[output] = self.lost.get(output, 0) + lost
-
-    def of(self, outputs: list[int]) -> tuple[Tensor, Tensor]:
-        """``xx`` and ``xy`` for outputs that are observed in the same rows."""
-        return self.xx - self.lost.get(outputs[0], 0), self.xy[:, outputs]
+Collector = Callable[[list[int]], dict[str, Sums]]
 
 
 def _without_intercept(xx: Tensor, xy: Tensor, x_mean: Tensor, y_mean: Tensor) -> tuple[Tensor, Tensor]:
@@ -64,12 +28,12 @@ def _centre(xx: Tensor, xy: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return *_without_intercept(xx, xy, *means), *means
 
 
-def _choose_alpha(train: Sums, valid: Sums | None, root: Tensor) -> float:
+def _choose_alpha(train: Sums, valid: Sums | None, root: Tensor, probes: list[int]) -> float:
     """The penalty with the lowest validation error, or by generalised cross-validation without any."""
     alphas = max(train.rows, 1) * torch.logspace(-7, 3, 41, dtype=torch.float64)
     gappy = train.gappy or (valid is not None and valid.gappy)
     error = torch.zeros_like(alphas)
-    for outputs in [[output] for output in train.tracked] if gappy else [list(range(len(train.yy)))]:
+    for outputs in [[output] for output in probes] if gappy else [list(range(len(train.yy)))]:
         xx, xy, x_mean, y_mean = _centre(*train.of(outputs))
         values, vectors = torch.linalg.eigh(root.T @ xx @ root)
         basis, values = root @ vectors, values.clamp(min=0)
@@ -89,52 +53,65 @@ def _choose_alpha(train: Sums, valid: Sums | None, root: Tensor) -> float:
 class Ridge:
     """Minimises the squared error plus ``alpha * |v|²``, where the weights are ``root @ v``.
 
-    ``collect(part, sums)`` adds the rows of a part: "train", "valid" or any other that :meth:`solve` is given. Each
-    part is collected once, unless targets are missing: then every output has rows of its own.
+    ``collect(tracked)`` passes over the data, and gives the :class:`Sums` of each part: "train", "valid" and any
+    other that :meth:`solve` is given. One pass is enough, unless many targets are missing and the outputs are too many
+    to track at once.
     """
 
-    def __init__(
-        self, collect: Callable[[str, Sums], None], features: int, outputs: int, root: Tensor | None = None
-    ) -> None:
+    def __init__(self, collect: Collector, features: int, outputs: int, root: Tensor | None = None) -> None:
         size = 8 * (features + 1) ** 2
         require_memory(12 * size + 32 * features * outputs, "The exact solver", "Lower seq_len, or use solver='adam'.")
         self.collect, self.features, self.outputs = collect, features, outputs
         self.root = torch.eye(features, dtype=torch.float64) if root is None else root
         self.probes = torch.linspace(0, outputs - 1, PROBED_OUTPUTS).round().long().unique().tolist()
-        self.kept: dict[str, Sums] = {}
-
-    def _sums(self, part: str, tracked: list[int] | None = None) -> Sums:
-        """A part's sums, which track the probed outputs unless others are named."""
-        if part in self.kept and (tracked is None or not self.kept[part].gappy):
-            return self.kept[part]
-        sums = Sums(self.features + 1, self.outputs, tracked or self.probes)
-        self.collect(part, sums)
-        if tracked is None or not sums.gappy:
-            self.kept[part] = sums
-        return sums
+        self.groups = [group.tolist() for group in torch.arange(outputs).split(max(1, GROUP_BYTES // size))]
+        self.parts = collect(self.groups[0] if len(self.groups) == 1 else self.probes)
 
     def choose_alpha(self) -> float:
         """The penalty under which the solution for "train" is best on "valid"."""
-        train, valid = self._sums("train"), self._sums("valid")
-        return _choose_alpha(train, valid if valid.rows else None, self.root)
+        train, valid = self.parts["train"], self.parts["valid"]
+        return _choose_alpha(train, valid if valid.rows else None, self.root, self.probes)
 
     def solve(self, parts: Sequence[str], alpha: float) -> tuple[Tensor, Tensor]:
         """``v`` of shape ``(features, outputs)`` and the intercepts, for the rows of these parts."""
-        weights = torch.zeros(self.features, self.outputs, dtype=torch.float64)
-        intercept = torch.zeros(self.outputs, dtype=torch.float64)
-        for tracked in torch.arange(self.outputs).split(max(1, GROUP_BYTES // (8 * (self.features + 1) ** 2))):
-            sums = Sums(self.features + 1, self.outputs, tracked.tolist())
-            for part in parts:
-                sums.include(self._sums(part, sums.tracked))
-            for group in [[output] for output in sums.tracked] if sums.gappy else [list(range(self.outputs))]:
-                weights[:, group], intercept[group] = self._solve_group(*sums.of(group), alpha)
-            if not sums.gappy:
-                break
-        return weights, intercept
+        sums = Sums.total(self.parts[part] for part in parts)
+        if not sums.gappy:
+            return self._solve_alike(sums.xx, sums.xy, alpha)
+        if not sums.lost and sums.rows > ROWS_FOR_EACH_GAP * sums.most_gaps():
+            return self._solve_with_few_gaps(sums, alpha)
+        solutions = []
+        for group in self.groups:
+            if sums.lost and not set(group) <= set(sums.tracked):
+                again = self.collect(group)
+                sums = Sums.total(again[part] for part in parts)
+            solutions += [self._solve_alike(*sums.of([output]), alpha) for output in group]
+        weights, intercepts = zip(*solutions)
+        return torch.cat(weights, 1), torch.cat(intercepts)
 
-    def _solve_group(self, xx: Tensor, xy: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+    @staticmethod
+    def _penalty(system: Tensor, alpha: float) -> float:
+        """``alpha``, or the least penalty that keeps the system regular."""
+        return max(alpha, 1e-13 * float(system.trace()), 1e-30)
+
+    def _solve_alike(self, xx: Tensor, xy: Tensor, alpha: float) -> tuple[Tensor, Tensor]:
+        """The solution for outputs that are observed in the same rows."""
         xx, xy, x_mean, y_mean = _centre(xx, xy)
         system = self.root.T @ xx @ self.root
-        system.diagonal().add_(max(alpha, 1e-13 * float(system.trace()), 1e-30))
+        system.diagonal().add_(self._penalty(system, alpha))
         weights = torch.linalg.solve(system, self.root.T @ xy)
         return weights, y_mean - (x_mean @ self.root) @ weights
+
+    def _solve_with_few_gaps(self, sums: Sums, alpha: float) -> tuple[Tensor, Tensor]:
+        """Solve as if the missing targets were 0, then take each output's rows out again by Woodbury's identity."""
+        root = torch.block_diag(self.root, self.root.new_ones(1, 1))
+        system, rows = root.T @ sums.xx @ root, sums.held @ root
+        system.diagonal()[:-1] += self._penalty(system, alpha)
+        solution, pulls = torch.linalg.solve(system, torch.cat([root.T @ sums.xy, rows.T], 1)).tensor_split(
+            [self.outputs], 1
+        )
+        is_gap, row = sums.missing.T.double().topk(sums.most_gaps())  # (outputs, gaps), padded with other rows
+        own = rows[row] * is_gap[..., None]
+        leverage = torch.eye(row.shape[1], dtype=torch.float64) - own @ (pulls.T[row] * is_gap[..., None]).mT
+        residuals = torch.linalg.solve(leverage, own @ solution.T[..., None])
+        solution = solution + (residuals.mT @ pulls.T[row])[:, 0].T
+        return solution[:-1], solution[-1]

@@ -46,6 +46,7 @@ class Split:
     train: Stretch
     valid: Stretch
     everything: Stretch
+    fraction: float
 
     @classmethod
     def of_series(cls, first: np.ndarray, end: np.ndarray, fraction: float, seq_len: int, horizon: int) -> "Split":
@@ -58,14 +59,14 @@ class Split:
         held = np.maximum(np.round(fraction * lengths).astype(np.int64), horizon if fraction else 0)
         held = np.where((lengths - held >= horizon + 3) & (held <= max(fraction, 0.5) * lengths + 0.5), held, 0)
         start, cut = first + np.clip((lengths - held - horizon + 1) // 2, 1, seq_len), end - held
-        return cls(Stretch(start, cut, cut), Stretch(cut, end, end), Stretch(start, end, end))
+        return cls(Stretch(start, cut, cut), Stretch(cut, end, end), Stretch(start, end, end), fraction)
 
     @classmethod
     def of_samples(cls, origin: np.ndarray, fraction: float, horizon: int) -> "Split":
         """For series with one origin each, of which the last ``fraction`` validates."""
         trains = np.arange(len(origin)) < len(origin) - int(fraction * len(origin))
         cut, stop, end = origin + trains, origin + 1, origin + horizon
-        return cls(Stretch(origin, cut, end), Stretch(cut, stop, end), Stretch(origin, stop, end))
+        return cls(Stretch(origin, cut, end), Stretch(cut, stop, end), Stretch(origin, stop, end), fraction)
 
     def between(self, horizon: int) -> Stretch:
         """The origins whose horizon starts among the training targets and ends among the validation targets."""

@@ -1,6 +1,7 @@
 """The sums of products of windows and horizons, from which DLinear is solved."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,17 +9,16 @@ import torch
 from torch import Tensor
 
 from ..nn.normalization import InstanceNorm
-from ..series.panel import cut
+from ..series.panel import cut, extremes
 from ..series.windows import Windows
 from .cutter import standardise
-from .ridge import Sums
 from .sliding import SlidingGram
+from .sums import Sums
 from .training_set import Columns, TrainingSet
 
 BLOCK = 1 << 20
 WEIGHING_BUDGET = 2e8  # multiplications that changes of weight may cost
-CALMEST = 0.1  # of the usual noise
-LEAST_NOISE = 0.003  # in standardised units
+LEAST_NOISE = 0.02  # in deviations of the series, or a stuck sensor would decide the weights
 
 
 def _standardised(columns: Columns, place: int, series: np.ndarray, first: np.ndarray, length: int) -> np.ndarray:
@@ -55,32 +55,60 @@ def _add_gram(sums: Sums, gram: SlidingGram, steps: int, method: str | None) -> 
     sums.rows += gram.count
 
 
-class WindowSums:
-    """Adds the windows of some targets to the sums of a ridge regression.
+@dataclass(frozen=True)
+class Weighing:
+    """Each window is weighed down by its own noise: its mean absolute change over ``period`` steps.
 
-    With a ``period``, each window is weighed down by its own noise: its mean absolute change over that many steps.
-    Otherwise noisy series and stretches would decide the weights for all.
+    Otherwise noisy series and stretches would decide the weights for all. A ``run`` of consecutive windows shares a
+    weight. No weight depends on another series, so a panel can be summed in any parts.
     """
 
-    def __init__(self, data: TrainingSet, normalize: InstanceNorm, period: int | None) -> None:
-        self.inputs, self.outputs, self.normalize, self.period = data.inputs, data.usual_outputs, normalize, period
-        self.steps, self.horizon = data.windows.seq_len, data.horizon
-        work = data.split.everything.counts.sum() * len(self.inputs.chosen) * (self.steps + self.horizon) ** 2
-        self.run = int(work // WEIGHING_BUDGET) + 1  # consecutive windows that share a weight
+    period: int
+    run: int
 
-    def _weights(self, place: int, series: np.ndarray, first: np.ndarray) -> np.ndarray:
-        if self.period is None or self.steps < 3:
+    @classmethod
+    def of(cls, data: TrainingSet, period: int) -> "Weighing":
+        """With runs as short as the amount of data allows."""
+        windows = data.windows
+        rows = len(windows.panel.values) if windows.population is None else int(windows.population.lengths.sum())
+        work = rows * len(data.inputs.chosen) * (windows.seq_len + data.horizon) ** 2
+        return cls(period, int(work // WEIGHING_BUDGET) + 1)
+
+
+def _in_logarithms(data: TrainingSet) -> TrainingSet:
+    """A training set of positive channels as their logarithms, which need no further scaling."""
+    inputs = data.inputs
+    logs = replace(inputs, values=np.log(inputs.values), loc=np.log(inputs.loc), scale=np.ones_like(inputs.scale))
+    return replace(data, inputs=logs, outputs=logs, usual_outputs=logs)
+
+
+class WindowSums:
+    """Adds the windows of some targets, or of their logarithms, to the sums of a ridge regression."""
+
+    def __init__(self, data: TrainingSet, normalize: InstanceNorm, weighing: Weighing | None, logs: bool) -> None:
+        self.least_noise = np.full_like(data.inputs.scale, LEAST_NOISE)
+        if logs:
+            self.least_noise *= (data.inputs.scale / data.inputs.loc).clip(0.01, 1)
+            data = _in_logarithms(data)
+        self.inputs, self.outputs, self.normalize, self.weighing = data.inputs, data.usual_outputs, normalize, weighing
+        self.steps, self.horizon = data.windows.seq_len, data.horizon
+
+    def _weights(
+        self, place: int, series: np.ndarray, first: np.ndarray, limits: tuple[np.ndarray, np.ndarray]
+    ) -> np.ndarray:
+        """The weights of windows. Each series' ``limits`` are the first steps of its earliest and latest window."""
+        if self.weighing is None or self.steps < 3:
             return np.ones(len(first))
-        opens = np.flatnonzero(np.diff(series, prepend=-1) | np.diff((first - first[0]) // self.run, prepend=0))
-        sizes, lag = np.diff(opens, append=len(first)), self.period if 2 * self.period <= self.steps else 1
-        middle = opens + sizes // 2
-        x = _standardised(self.inputs, place, series[middle], first[middle], self.steps)[..., 0]
+        period, run = self.weighing.period, self.weighing.run
+        middle = first - (first - limits[0][series]) % run + run // 2
+        opens = np.flatnonzero(np.diff(series, prepend=-1) | np.diff(middle, prepend=0))
+        sizes, own, lag = np.diff(opens, append=len(first)), series[opens], period if 2 * period <= self.steps else 1
+        x = _standardised(self.inputs, place, own, np.minimum(middle[opens], limits[1][own]), self.steps)[..., 0]
         changes = np.abs(x[:, lag:] - x[:, :-lag])
         # A window with few changes leans towards a large noise, so that it cannot weigh much by chance.
         count = (~np.isnan(changes)).sum(1)
-        noise = (np.nansum(changes, 1) + 1 / (1 + count)) / (count + 1e-9) + LEAST_NOISE
-        noise += CALMEST * np.median(noise)  # or a stuck sensor would decide the weights
-        return (noise**-2).repeat(sizes)
+        noise = (np.nansum(changes, 1) + 1 / (1 + count)) / (count + 1e-9)
+        return ((noise + self.least_noise[own, self.inputs.chosen[place]]) ** -2).repeat(sizes)
 
     def _slide(
         self, gram: SlidingGram, places: list[int], series: np.ndarray, first: np.ndarray, weights: np.ndarray
@@ -121,9 +149,10 @@ class WindowSums:
         series, first = windows.series, windows.position - self.steps
         gram = SlidingGram(self.steps + self.horizon)
         slides = self.outputs is self.inputs and self.normalize.method != "standard"
+        limits = extremes(first, series, windows.panel.n_series)
         for rows, block in _blocks(first, gram.span, places):
             own, starts = series[rows], first[rows]
-            weights = np.stack([self._weights(place, own, starts) for place in block])
+            weights = np.stack([self._weights(place, own, starts, limits) for place in block])
             done = self._slide(gram, block, own, starts, weights) if slides else np.zeros(weights.shape, bool)
             for i in np.flatnonzero(~done.all(1)):
                 rest = np.flatnonzero(~done[i])

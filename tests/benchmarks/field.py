@@ -8,13 +8,12 @@ from functools import cache
 from statistics import geometric_mean
 
 import numpy as np
-from joblib import Memory
 from sklearn.pipeline import make_pipeline
 
 import skts
 
 from . import data, field_peers
-from .report import each, verdict
+from .report import each, memory, verdict
 
 FOLDER = data.ROOT.parent / "field"
 NAIVE, CHRONOS = "Seasonal naive", "Chronos-2, its library"
@@ -34,7 +33,6 @@ OURS = {
     "Informer": ("Informer", {}, None, None),
     "TimesNet": ("TimesNet", {}, None, None),
 }
-memory = Memory(os.environ.get("SKTS_RESUME"), verbose=0)  # a folder in which finished runs are kept
 
 
 @cache

@@ -9,10 +9,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 import torch
-from joblib import Parallel, delayed
+from joblib import Memory, Parallel, delayed
 
 PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
 DEVICE = os.environ.get("SKTS_DEVICE", "cpu")  # of the networks' accuracy
+memory = Memory(os.environ.get("SKTS_RESUME"), verbose=0)  # a folder in which finished runs are kept
 
 
 def each(function, items):

@@ -57,7 +57,7 @@ def windowizer(state: State) -> State:
     span = Saved("Span", {"ids": tail["ids"], "until": until, "held_out": np.zeros_like(until)})
     id_kinds = [] if tail["ids"] is None else [kind_of(tail["ids"])]
     columns = Saved("Schema", state["schema_"] | {"id_kinds": id_kinds})
-    return state | {"trained_span_": span, "labels_": _labels(state), "schema_": columns}
+    return state | {"trained_span_": span, "labels_": _labels(state), "schema_": columns, "remembers_all_": True}
 
 
 TAGS: dict[str, type] = {

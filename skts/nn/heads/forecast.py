@@ -13,6 +13,8 @@ from ..scaling import LogScale
 from .base import Builder, Head
 from .scaled import Covariates, ScaledForecast
 
+UNHEARD_OF = 20  # times the bound: training says nothing of such a covariate, as when a fixed price first moves
+
 
 class ForecastHead(Head):
     """Forecast ``outputs`` series from standardised windows.
@@ -91,6 +93,7 @@ class ForecastHead(Head):
         assert self.effects is not None
         if self.bound is not None:
             numbers, codes = known[..., : self.effects.numeric], known[..., self.effects.numeric :]
+            numbers = torch.where(numbers.abs() > UNHEARD_OF * self.bound, torch.nan, numbers)
             known = torch.cat([numbers.clamp(-self.bound, self.bound), codes], 2)
         return torch.where(self.ignored, torch.nan, known)
 
