@@ -4,11 +4,10 @@ import inspect
 import textwrap
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 from ._sklearn import Interval, StrOptions
 
-T = TypeVar("T")
 ATTRIBUTES = "\n\nAttributes\n----------\n"
 
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -39,7 +38,7 @@ def parameter(default: Any, kind: str, doc: str, *constraints: Any) -> Any:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-def parameters(cls: type[T]) -> type[T]:
+def parameters[T](cls: type[T]) -> type[T]:
     """Give a class a keyword-only constructor, constraints and a Parameters section from its fields.
 
     Fields and the Attributes section are inherited. A subclass changes a default by assigning a plain value.

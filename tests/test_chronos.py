@@ -90,7 +90,7 @@ def test_a_file_holds_the_revision_and_loading_opens_no_model(tmp_path, monkeypa
         pretrained.open_pipeline.cache_clear()
         patch.setitem(sys.modules, "chronos", None)
         copy = skts.load(tmp_path / "model")
-        with pytest.raises(ImportError, match=r"skts\[pretrained\]"):
+        with pytest.raises(ImportError, match=r"\.\[pretrained\]"):
             forecast(copy, frame)
     assert len(copy[-1].revision_) == 40 and (tmp_path / "model").stat().st_size < 100_000
     pd.testing.assert_frame_equal(forecast(copy), forecast(pipe, frame))

@@ -17,7 +17,6 @@ from .test_saving import case, numbers
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 DATA = waves(600)
-STATIC = [family for family in FAMILIES if family != "TimesNet"]
 LONG = {"device": "cuda", "max_epochs": 4, "epoch_size": 200, "batch_size": 16}
 
 
@@ -34,7 +33,7 @@ def replays(monkeypatch):
 
 
 @pytest.mark.parametrize("task", TASKS)
-@pytest.mark.parametrize("family", STATIC)
+@every_family
 def test_replayed_steps_are_the_ordinary_ones(family, task, replays, monkeypatch):
     replayed = numbers(*case(family, task, **LONG))
     assert len(replays) > 20
@@ -89,7 +88,7 @@ def test_fits_give_their_memory_back():
 
 
 @pytest.mark.filterwarnings("ignore:Synchronization debug mode is a prototype")
-@pytest.mark.parametrize("family", STATIC)
+@pytest.mark.parametrize("family", [family for family in FAMILIES if family != "TimesNet"])  # it reads its periods
 def test_no_host_sync_inside_a_batch(family):
     class Strict(Callback):
         def on_batch_begin(self, net, batch, **kwargs):

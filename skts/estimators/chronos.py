@@ -42,7 +42,7 @@ def _known_columns(windows: Windows, horizon: int) -> np.ndarray:
 class ChronosRegressor(SeriesRegressor, BaseEstimator):
     """Forecast with a pretrained Chronos model (Ansari et al., 2025), through the ``chronos-forecasting`` library.
 
-    It needs ``pip install 'skts[pretrained]'``. The model reads ``seq_len`` steps and gains from many, so use
+    It needs ``pip install ".[pretrained]"``. The model reads ``seq_len`` steps and gains from many, so use
     ``Windowizer(2048)``. Chronos-2 reads past and known covariates; Chronos-Bolt reads each target alone. The point
     forecast is the median.
 

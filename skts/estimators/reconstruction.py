@@ -23,7 +23,7 @@ LARGEST = 1e6  # in standardised units; the square of a larger value could overf
 CHANNELS_IN_EPOCH = 32768  # windows × channels
 FEWEST_WINDOWS = 256
 
-Hider = Callable[[tuple[int, ...], np.random.Generator], np.ndarray]  # what to hide from a batch of that shape
+type Hider = Callable[[tuple[int, ...], np.random.Generator], np.ndarray]  # what to hide from a batch of that shape
 
 
 def hide(inputs: dict[str, Tensor], hidden: np.ndarray) -> tuple[dict[str, Tensor], Tensor]:

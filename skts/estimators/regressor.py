@@ -57,7 +57,8 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
     batch_size: Any = parameter(
         "auto",
         'int or "auto"',
-        'Windows in a step; -1 for all. "auto" is 32, and up to 256 for short horizons if ``max_epochs`` is "auto".',
+        'Windows in a step; -1 for all. "auto" is 32, and if ``max_epochs`` is "auto" it ranges from 8 for many '
+        "targets to 256 for short horizons.",
         COUNT,
         Options(Integral, {-1}),
         one_of("auto"),

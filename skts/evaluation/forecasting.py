@@ -153,7 +153,7 @@ def _labelled(ahead: Forecast, history: History, origins: Windows, levels: list[
         columns = pd.MultiIndex.from_product([columns, levels], names=["target", "quantile"])
     index = origins.index(origins.series.repeat(steps), (origins.position[:, None] + np.arange(steps)).ravel())
     if isinstance(index, pd.DatetimeIndex) and origins.schema.frequency is not None:
-        # pandas refuses a frequency that its own ranges would not follow, and 2.2 does so with pytz's errors.
+        # pandas refuses a frequency that its own ranges would not follow, and pandas 2 does so with pytz's errors.
         with suppress(Exception):
             index.freq = origins.schema.frequency.offset
     return origins.labels.in_library(pd.DataFrame(values.reshape(len(index), -1), index, columns, copy=False))

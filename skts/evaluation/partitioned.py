@@ -14,7 +14,7 @@ NO_POOLING = (
     "Dask frame does not allow. Fit an skts regressor, or leave out quantiles."
 )
 
-Work = Callable[[Any, pd.DataFrame | None, pd.DataFrame | None], pd.DataFrame]  # of an estimator, history and future
+type Work = Callable[[Any, pd.DataFrame | None, pd.DataFrame | None], pd.DataFrame]  # estimator, history, future
 
 
 def first_route(estimator: Any) -> Route:

@@ -13,8 +13,8 @@ from ..series.table import as_list, find_column
 from .partitioned import first_route, partitions_of
 from .result import WORST, BacktestResult
 
-Run = Callable[[Any, pd.DataFrame], BacktestResult | None]  # backtests an estimator on a partition
-Grouping = tuple[str | None, int, bool]  # the arguments of BacktestResult.totals
+type Run = Callable[[Any, pd.DataFrame], BacktestResult | None]  # backtests an estimator on a partition
+type Grouping = tuple[str | None, int, bool]  # the arguments of BacktestResult.totals
 
 KEPT: list[Grouping] = list(product([None, "step", "target", "origin"], [1], [False, True]))
 

@@ -1,7 +1,7 @@
 """Forecasting from many origins a part at a time, so that memory stays bounded and progress shows."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from tqdm.auto import tqdm
@@ -13,8 +13,6 @@ MOST_VALUES = 1 << 21  # in the forecasts of one call
 FEWEST_ORIGINS = 512  # in one call, unless they are too many values
 TICKS = 10  # of a progress bar, at least, where there are origins enough
 SILENT_SECONDS = 2.0
-
-Item = TypeVar("Item")
 
 
 def read_levels(quantiles: Any) -> list[float] | None:
@@ -50,7 +48,7 @@ def progress_bar(total: int, label: str, items: Iterable[Any] | None = None) -> 
     return tqdm(items, label, total, leave=False, delay=SILENT_SECONDS)
 
 
-def with_progress(items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
+def with_progress[Item](items: Iterable[Item], total: int, label: str) -> Iterable[Item]:
     """The items, with a progress bar if there are several."""
     return items if total < 2 else progress_bar(total, label, items)
 

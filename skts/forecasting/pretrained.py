@@ -30,7 +30,9 @@ def library() -> ModuleType:
     try:
         return importlib.import_module("chronos")
     except ImportError as error:
-        raise ImportError("Chronos needs the chronos-forecasting library: pip install 'skts[pretrained]'.") from error
+        raise ImportError(
+            "Chronos needs the chronos-forecasting library: pip install '.[pretrained]' in a clone of skts."
+        ) from error
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -11,7 +11,7 @@ from ..series.windows import Windows
 from .composites import restore_targets, transform_with
 from .protocol import Forecast, Forecaster
 
-Levels = Sequence[float] | None
+type Levels = Sequence[float] | None
 
 
 def clip_values(forecaster: Forecaster, values: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from numpy.lib import format as npy
 
 from ..limits import require_memory
 
-Members = dict[str, bytes]
+type Members = dict[str, bytes]
 JSON_GROWTH = 30  # the most bytes of Python objects that one byte of JSON becomes
 
 

@@ -107,9 +107,10 @@ def _is_estimator(value: Any) -> bool:
 @contextmanager
 def _reporting_damage(path: str | PathLike[str]) -> Iterator[None]:
     """Turn whatever goes wrong in reading into one error. Damage can show as an exception of any type."""
+    not_damage = (TooLargeError, torch.OutOfMemoryError, MissingCodeError, InconsistentVersionWarning)
     try:
         yield
-    except (TooLargeError, torch.OutOfMemoryError, MissingCodeError, InconsistentVersionWarning):
+    except not_damage:
         raise
     except Exception as error:
         raise ValueError(

@@ -15,7 +15,7 @@ from sklearn import metrics, model_selection
 from .archive import Members, pack, unpack
 from .values import OFFSETS
 
-Node = dict[str, Any]  # of a skops schema
+type Node = dict[str, Any]  # of a skops schema
 
 SKOPS_PROTOCOL = 2
 SCIKIT_LEARN = (

@@ -6,6 +6,7 @@ import itertools
 import json
 import math
 import pkgutil
+from contextlib import suppress
 from dataclasses import dataclass
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
@@ -149,10 +150,9 @@ def _own_state(value: Any) -> Any:
 
 def _is_importable(value: Any) -> bool:
     """Whether a value is a class or function that its name leads to, which that of a lambda does not."""
-    try:
+    with suppress(ImportError, AttributeError, ValueError):
         return callable(value) and pkgutil.resolve_name(name_of(value)) is value
-    except (ImportError, AttributeError, ValueError):
-        return False
+    return False
 
 
 def _is_named_tuple(value: Any) -> bool:

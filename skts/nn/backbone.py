@@ -1,5 +1,6 @@
 """What every architecture has in common."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import torch
@@ -51,7 +52,8 @@ class Backbone(nn.Module):
     static : bool
         Whether every batch of one shape runs the same operations, reads nothing back from the device, and draws
         random numbers only through ``skts.nn.dropout``. A GPU then replays training steps from a recording, and a
-        processor runs parts of a batch side by side.
+        processor runs parts of a batch side by side. A network whose shapes follow the data is static if
+        :meth:`hold_shapes` stops that.
     """
 
     normalization = "standard"
@@ -74,6 +76,13 @@ class Backbone(nn.Module):
     def encode(self, x: Tensor) -> Tensor:
         """Features ``(batch, steps, features)`` for a classifier; by default, the output."""
         return self.predict(x, None)
+
+    def hold_shapes(self) -> Hashable:
+        """Keep the shapes that follow the data as they are now, and return what decides them. Most have none."""
+        return ()
+
+    def release_shapes(self) -> None:
+        """Let the shapes follow the data again."""
 
     def forward(self, x: Tensor, observed: Tensor | None = None, marks: Tensor | None = None) -> Tensor:
         """:meth:`predict` between the instance normalisation and its inverse."""

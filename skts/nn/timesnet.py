@@ -1,6 +1,7 @@
 """TimesNet (Wu et al., 2023)."""
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import torch
@@ -44,7 +45,7 @@ class TimesBlock(nn.Module):
     """Fold the sequence by its main periods and convolve each image.
 
     Training takes the periods from the batch. Evaluation takes them from a running mean spectrum, so that
-    a window's result does not depend on its neighbours.
+    a window's result does not depend on its neighbours. So does training while the periods are held.
     """
 
     spectrum: Tensor
@@ -56,6 +57,7 @@ class TimesBlock(nn.Module):
         self.contract = Inception(d_ff, d_model, num_kernels)
         self.register_buffer("spectrum", torch.zeros(max(1, steps // 2)))  # of frequencies 1, 2, …
         self._settled: list[int] | None = None
+        self._held = False
 
     def _strongest(self, spectrum: Tensor) -> list[int]:
         return (spectrum.topk(self.top_k).indices + 1).tolist()
@@ -65,6 +67,10 @@ class TimesBlock(nn.Module):
         if self._settled is None:
             self._settled = self._strongest(self.spectrum)
         return self._settled
+
+    def hold(self, held: bool) -> None:
+        """Read the running spectrum anew, and choose whether training keeps to its periods."""
+        self._settled, self._held = None, held
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         self._settled = None
@@ -76,6 +82,8 @@ class TimesBlock(nn.Module):
         if self.steps > 1:
             spectrum = torch.fft.rfft(x.float(), dim=1)[:, 1:].abs().mean((0, 2))
             self.spectrum.lerp_(spectrum, MOMENTUM)
+            if self._held:
+                return self.frequencies()
             self._settled = None
             return self._strongest(spectrum)
         return [1]
@@ -106,6 +114,7 @@ class TimesNet(Backbone):
     """Two-dimensional convolutions over the series folded by its periods."""
 
     separable = False
+    static = True
 
     def __init__(
         self,
@@ -129,10 +138,21 @@ class TimesNet(Backbone):
         self.project = output_layer(d_model, layout.channels)
         self.footprint = steps * max(d_ff, 3 * layout.channels)
 
+    def _blocks(self) -> list[TimesBlock]:
+        return [block for block in self.blocks if isinstance(block, TimesBlock)]
+
     def periods(self) -> list[list[int]]:
         """Each block's periods in evaluation, strongest first."""
-        blocks = [block for block in self.blocks if isinstance(block, TimesBlock)]
-        return [[block.steps // frequency for frequency in block.frequencies()] for block in blocks]
+        return [[block.steps // frequency for frequency in block.frequencies()] for block in self._blocks()]
+
+    def hold_shapes(self) -> Hashable:
+        for block in self._blocks():
+            block.hold(True)
+        return tuple(frozenset(block.frequencies()) for block in self._blocks())
+
+    def release_shapes(self) -> None:
+        for block in self._blocks():
+            block.hold(False)
 
     def encode(self, x: Tensor, marks: Tensor | None = None) -> Tensor:
         x = self.embed(x, None if marks is None else marks[:, : self.layout.seq_len])

@@ -13,7 +13,7 @@ OFF_GRID = -1
 FIRST_DAY = np.datetime64("1600-01-03")  # a Monday
 FIRST_MONDAY = 4  # days from the start of 1970
 
-StepsAndPhases = tuple[np.ndarray, np.ndarray]
+type StepsAndPhases = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass
@@ -28,6 +28,10 @@ class EvenSteps:
 
     def ticks(self, step: np.ndarray, phase: np.ndarray) -> np.ndarray:
         return step * self.stride + phase
+
+
+def _last_days(months: np.ndarray) -> np.ndarray:
+    return (months + np.timedelta64(1, "M")).astype("M8[D]") - np.timedelta64(1, "D")
 
 
 @dataclass
@@ -46,15 +50,15 @@ class Months:
         dates, time = (ticks // self.day).astype("M8[D]"), ticks % self.day
         months = dates.astype("M8[M]")
         step, month = np.divmod(months.astype(np.int64), self.stride)
-        day = ((months + 1).astype("M8[D]") - 1 - dates if self.from_end else dates - months).astype(np.int64)
+        day = (_last_days(months) - dates if self.from_end else dates - months).astype(np.int64)
         return step, np.where((day < 28) | self.any_day, (month * 31 + day) * self.day + time, OFF_GRID)
 
     def ticks(self, step: np.ndarray, phase: np.ndarray) -> np.ndarray:
         days, time = np.divmod(phase, self.day)
         month, day = np.divmod(days, 31)
         months = (step * self.stride + month).astype("M8[M]")
-        first, last = months.astype("M8[D]"), (months + 1).astype("M8[D]") - 1
-        dates = last - day if self.from_end else np.minimum(first + day, last)
+        first, last, shift = months.astype("M8[D]"), _last_days(months), day.astype("m8[D]")
+        dates = last - shift if self.from_end else np.minimum(first + shift, last)
         return dates.astype(np.int64) * self.day + time
 
 
@@ -134,4 +138,4 @@ class ListedDates:
         return self._listed(before, max(0, int(step.max())))[step + before]
 
 
-Counter = EvenSteps | Months | OpenDays | OpeningHours | ListedDates
+type Counter = EvenSteps | Months | OpenDays | OpeningHours | ListedDates

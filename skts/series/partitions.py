@@ -3,15 +3,13 @@
 import pickle
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .spelling import Spelling
 from .table import EXTENT, as_list, find_column, read_table
-
-Result = TypeVar("Result")
 
 FAN_IN = 8  # results that one task combines
 
@@ -31,11 +29,11 @@ def _id_hashes(frame: pd.DataFrame, id_cols: list[Any]) -> pd.Series:
     return pd.Series(counts.to_numpy(), pd.util.hash_pandas_object(counts.index.to_frame(), index=False).to_numpy())
 
 
-def _unless_empty(function: Callable[..., Result], frame: pd.DataFrame, *arguments: Any) -> Result | None:
+def _unless_empty[Result](function: Callable[..., Result], frame: pd.DataFrame, *arguments: Any) -> Result | None:
     return function(frame, *arguments) if len(frame) else None
 
 
-def _combined(combine: Callable[..., Result], *results: Result | None) -> Result | None:
+def _combined[Result](combine: Callable[..., Result], *results: Result | None) -> Result | None:
     present = [result for result in results if result is not None]
     return combine(*present) if present else None
 
@@ -95,13 +93,15 @@ class Partitions:
 
         return [dask.delayed(_unless_empty)(function, frame, *arguments) for frame in self.frames]
 
-    def map(self, function: Callable[..., Result | None], *arguments: Any) -> list[Result]:
+    def map[Result](self, function: Callable[..., Result | None], *arguments: Any) -> list[Result]:
         """The results of :meth:`lazy` that are not None."""
         import dask
 
         return [result for result in dask.compute(*self.lazy(function, *arguments)) if result is not None]
 
-    def reduce(self, function: Callable[..., Result], combine: Callable[..., Result], *arguments: Any) -> Result:
+    def reduce[Result](
+        self, function: Callable[..., Result], combine: Callable[..., Result], *arguments: Any
+    ) -> Result:
         """The results of :meth:`lazy`, combined on the workers a few at a time."""
         import dask
 

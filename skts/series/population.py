@@ -7,15 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from .partitions import Partitions, Result, shared
+from .partitions import Partitions, shared
 
 if TYPE_CHECKING:
     from .windows import Windows
 
-Reader = Callable[[pd.DataFrame, int], "Windows"]  # the windows of a partition, with that look-back
+type Reader = Callable[[pd.DataFrame, int], Windows]  # the windows of a partition, with that look-back
 
 
-def _on_windows(frame: pd.DataFrame, read: Reader, function: Callable[["Windows"], Result], seq_len: int) -> Result:
+def _on_windows[Result](
+    frame: pd.DataFrame, read: Reader, function: Callable[["Windows"], Result], seq_len: int
+) -> Result:
     return function(read(frame, seq_len))
 
 
@@ -38,6 +40,8 @@ class Population:
     stops: np.ndarray
     lowest: np.ndarray
 
-    def reduce(self, function: Callable[["Windows"], Result], combine: Callable[..., Result], seq_len: int) -> Result:
+    def reduce[Result](
+        self, function: Callable[["Windows"], Result], combine: Callable[..., Result], seq_len: int
+    ) -> Result:
         """Apply a function to the windows of each partition, and combine the results."""
         return self.partitions.reduce(_on_windows, combine, shared(self.read), shared(function), seq_len)

@@ -81,11 +81,27 @@ def _may_be(name: Any, column: Any) -> bool:
     return not (isinstance(name, str) and isinstance(column, str)) or column == name or column.endswith(f"__{name}")
 
 
-def _match(windows: Windows, y: np.ndarray, name: Any) -> Match | None:
+def _guesses(windows: Windows, y: np.ndarray, names: list[Any]) -> list[int | None]:
+    """For each target, the channel of its name, else one that equals it on a sample of the rows, else None.
+
+    A right guess saves the search of all channels, whose time over all targets is quadratic.
+    """
+    by_name = {name: channel for channel, name in enumerate(windows.schema.numeric)}
+    if all(name in by_name for name in names):
+        return [by_name[name] for name in names]
+    rows = slice(None, None, max(1, len(y) // PROBE))
+    channels = windows.panel.values[windows.position[rows], : len(by_name)].T.astype(np.float64)
+    by_sample = {sample.tobytes(): channel for channel, sample in reversed(list(enumerate(channels)))}
+    samples = y[rows].T.astype(np.float64)
+    return [by_name.get(name, by_sample.get(sample.tobytes())) for name, sample in zip(names, samples)]
+
+
+def _match(windows: Windows, y: np.ndarray, name: Any, guess: int | None) -> Match | None:
     """The channel that ``y`` is. One of another name must equal it: at a fixed price, revenue is still not units."""
     names, position = windows.schema.numeric, windows.position
     values = windows.panel.values[:, : len(names)]
-    if name in names and (match := _find_line(values, [names.index(name)], position, y)):
+    match = None if guess is None else _find_line(values, [guess], position, y)
+    if match and (match.is_equal or names[match.channel] == name):
         return match
     candidates = _candidates(values, position, y)
     match = _find_line(values, candidates, position, y)
@@ -139,7 +155,9 @@ class Targets:
         found = windows.targets  # by the Windowizer; a target transformer may have come since
         if found is not None and (names or found.names) == found.names and found._describes(windows, values):
             return replace(found, flat=flat, given=True), values
-        matches = [match for pair in zip(values.T, names or [None] * count) if (match := _match(windows, *pair))]
+        labels = names or [None] * count
+        each = zip(values.T, labels, _guesses(windows, values, labels))
+        matches = [match for target in each if (match := _match(windows, *target))]
         channels, curves = [match.channel for match in matches], [match.curve for match in matches]
         if len(matches) < count or (any(curves) and len(set(channels)) < count):
             names = names or (["y"] if count == 1 else [f"y{k}" for k in range(count)])

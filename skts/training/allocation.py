@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
 from torch import Tensor
@@ -67,8 +68,7 @@ def _on_meta(value: Any) -> Any:
 
 
 def _bytes_on_meta(func: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> int:
-    try:
+    result = None
+    with suppress(RuntimeError, TypeError):  # it reads values, or is wrong in a way that the real call will report
         result = func(*_on_meta(args), **{name: _on_meta(value) for name, value in kwargs.items()})
-    except (RuntimeError, TypeError):  # it reads values, or is wrong in a way that the real call will report
-        return 0
     return sum(part.nbytes for part in _leaves(result) if isinstance(part, Tensor))

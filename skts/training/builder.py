@@ -14,7 +14,7 @@ from ..series.windows import Windows
 from .cutter import WindowCutter, to_device
 from .devices import faithful
 from .encoding import Encoding
-from .lanes import Lanes, Result
+from .lanes import Lanes
 
 INFERENCE_FOOTPRINT = 1 << 20
 
@@ -83,7 +83,9 @@ class BatchBuilder:
             inputs["known"] = self.known.cut(series, first)[0]
         return inputs, loc, scale
 
-    def map(self, function: Callable[[slice], Result], module: Head, count: int | None = None) -> Iterator[Result]:
+    def map[Result](
+        self, function: Callable[[slice], Result], module: Head, count: int | None = None
+    ) -> Iterator[Result]:
         """Apply a function that runs ``module`` to slices of the windows, or of ``count`` of them, in order."""
         count, on_host = len(self) if count is None else count, self.device.type == "cpu"
         size = max(1, INFERENCE_FOOTPRINT * (1 if on_host else 32) // module.footprint)

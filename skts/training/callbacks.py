@@ -11,6 +11,8 @@ from tqdm.auto import tqdm
 
 LOGGERS = (MlflowLogger, NeptuneLogger, SacredLogger, TensorBoard, WandbLogger)
 
+COPY_ERRORS = (TypeError, ValueError, RuntimeError, PicklingError, copy.Error)  # of files, locks and queues
+
 
 def _unnamed(entry: Any) -> Any:
     """skorch takes a callback alone, or as a pair with its name."""
@@ -20,7 +22,7 @@ def _unnamed(entry: Any) -> Any:
 def _can_be_copied(value: Any) -> bool:
     try:
         copy.deepcopy(value)
-    except (TypeError, ValueError, RuntimeError, PicklingError, copy.Error):  # files, locks and queues
+    except COPY_ERRORS:
         return False
     return True
 

@@ -10,12 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from threading import Lock, Thread
-from typing import TypeVar
 
 import torch
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 MOST_LANES = 4  # more would queue for the interpreter
 
@@ -60,7 +56,7 @@ class Lanes:
         """How many of that many pieces run at once: a divisor of the number of threads, so that none is idle."""
         return max(lanes for lanes in range(1, min(max(pieces, 1), MOST_LANES) + 1) if self.threads % lanes == 0)
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def map[Item, Result](self, function: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """The results in order. Torch's gradient and autocast modes do not carry over to a lane."""
         lanes = self.count(len(items))
         if lanes > 1:

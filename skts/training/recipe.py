@@ -14,7 +14,8 @@ STEPS_AT_TEN_THOUSAND = 190  # values
 GROWTH = 0.45  # the steps grow with this power of the number of values
 FEWEST_STEPS, MOST_STEPS = 72, 1500
 TARGETS_IN_A_BATCH, COVARIATE_STEPS_IN_A_BATCH = 4096, 24_000
-SMALLEST_BATCH, LARGEST_BATCH = 32, 256
+SMALLEST_BATCH, LARGEST_BATCH = 32, 256  # windows, with one target
+FEWEST_WINDOWS = 8
 SMALLEST_EPOCH = 512  # windows, where the number of epochs is given
 LATEST_SHARE, LATEST_LR_SHARE = 0.5, 0.5  # of the first stage's steps and rate
 
@@ -30,7 +31,8 @@ def automatic_plan(data: TrainingSet, has_effects: bool, batch_size: int | None,
     size = TARGETS_IN_A_BATCH / (data.horizon * targets)
     if has_effects:  # they are worked out for every step of a window
         size = min(size, COVARIATE_STEPS_IN_A_BATCH / (data.windows.seq_len + data.horizon))
-    batch = int(np.clip(size, SMALLEST_BATCH, LARGEST_BATCH))
+    smallest = max(FEWEST_WINDOWS, SMALLEST_BATCH / math.sqrt(targets))  # each target of a window is an example
+    batch = int(np.clip(size, smallest, LARGEST_BATCH))
     epoch_size = math.ceil(steps / EPOCHS) * (batch_size or batch)
     return Plan(
         epochs=EPOCHS,

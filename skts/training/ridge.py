@@ -12,7 +12,7 @@ PROBED_OUTPUTS = 4
 GROUP_BYTES = 1 << 27
 ROWS_FOR_EACH_GAP = 10  # with fewer, taking an output's gaps out of the common solution would lose digits
 
-Collector = Callable[[list[int]], dict[str, Sums]]
+type Collector = Callable[[list[int]], dict[str, Sums]]
 
 
 def _without_intercept(xx: Tensor, xy: Tensor, x_mean: Tensor, y_mean: Tensor) -> tuple[Tensor, Tensor]:

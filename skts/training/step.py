@@ -35,12 +35,14 @@ class Step:
         self.weights: list[Tensor] = [*module.parameters(), *criterion.parameters()]
         named = all(part.named for part in criterion.modules() if isinstance(part, Loss))
         self.static = module.backbone.static and named and not compile
-        self.replay = Replay(self.weights) if self.static and unchanged and self.weights[0].is_cuda else None
+        replays = self.static and unchanged and self.weights[0].is_cuda
+        self.replay = Replay(module.backbone, self.weights) if replays else None
         self.lanes = Lanes()
 
     def close(self) -> None:
         """Give back threads and graphs. Left to the garbage collector, a graph could go while another records."""
         self.lanes.restore()
+        self.module.backbone.release_shapes()
         self.replay = None
 
     def __call__(self, batch: Batch, training: bool) -> dict[str, Tensor]:

@@ -30,7 +30,8 @@ def in_release(function, *arguments):
     """What a function of this folder returns when ``skts`` is the release."""
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", COMMIT, "skts"], cwd=ROOT)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
         options = {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(ROOT)}}  # the working folder comes first
         job = pickle.dumps((function, arguments))
         return pickle.loads(subprocess.check_output([sys.executable, "-c", PROGRAM], input=job, **options))

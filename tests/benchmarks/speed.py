@@ -21,7 +21,8 @@ SIZES = {
         {"d_model": 16, "n_heads": 4, "d_ff": 128, "e_layers": 3, "dropout": 0.3, "batch_size": 128},
     ),
     "TimeMixer": (96, 2, {"d_model": 16, "d_ff": 32, "e_layers": 2, "down_sampling_layers": 3, "batch_size": 128}),
-    "Informer": (96, 2, {"d_model": 128, "n_heads": 8, "d_ff": 512, "e_layers": 2, "d_layers": 1, "batch_size": 32}),
+    "Informer": (96, 2, {"d_model": 128, "n_heads": 8, "d_ff": 512, "factor": 3, "dropout": 0.05, "batch_size": 32}),
+    "TiDE": (336, 2, {"d_model": 256, "batch_size": 32}),
 }
 
 

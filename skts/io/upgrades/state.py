@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-State = dict[str, Any]
-Upgrade = Callable[[State], State]
+type State = dict[str, Any]
+type Upgrade = Callable[[State], State]
 
 
 class Saved(dict[str, Any]):

@@ -7,7 +7,7 @@ from torch import nn
 from ..backbone import Backbone, Layout
 from ..covariates import HIDDEN, KnownEffects
 
-Builder = Callable[[Layout], Backbone]
+type Builder = Callable[[Layout], Backbone]
 
 
 class Head(nn.Module):
