@@ -1,11 +1,11 @@
 """The models that pin a release, the data they were fitted on, and the answers that they must keep giving.
 
-With the released commit installed, ``python -m tests.released FOLDER`` writes the files and their answers.
+``python -m tests.released FOLDER`` writes the files of the installed release, and their answers.
 """
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -82,15 +82,17 @@ class Case:
         }
 
 
-def _every_estimator():
+def _every_estimator(families):
     plain = series()[["y", "past"]]
     samples = np.random.default_rng(0).normal(size=(60, 12, 2))
     labels = np.where(samples[:, :, 0].mean(1) > 0, "up", "down")
-    for family in FAMILIES:
+    for family in families:
         yield f"{family}Regressor", Case(forecaster(family), plain)
         yield f"{family}Classifier", Case(tiny(family, "Classifier"), samples, labels)
         yield f"{family}Imputer", Case(tiny(family, "Imputer", seq_len=12), plain)
         yield f"{family}Detector", Case(make_pipeline(skts.Windowizer(12), tiny(family, "Detector")), plain)
+    if "TimesNet" not in families:
+        return
     ragged = [sample[: 6 + i % 7] for i, sample in enumerate(samples)]
     yield "ragged", Case(tiny("TimesNet", "Classifier"), ragged, labels)
     yield "samples", Case(tiny("PatchTST"), samples, samples[:, -3:].cumsum(1), forecasts=False)
@@ -118,15 +120,40 @@ def _pipelines():
     yield "ridge", Case(make_pipeline(skts.Windowizer(12), Ridge()), whole, whole.y)
 
 
-def cases():
-    return dict([*_every_estimator(), *_pipelines()])
+def _new_in_format_2():
+    from .registry import Research, ResearchTasks
+
+    one, many, known = series(), panel(), ["price", "kind"]
+    plain, usual = one[["y", "past"]], dict(_every_estimator(["TCN"]))
+
+    def windowed(model, **window):
+        return make_pipeline(skts.Windowizer(12, **window), model)
+
+    yield from _every_estimator(["TiDE", "TCN"])
+    yield "SeasonalNaiveRegressor", Case(windowed(skts.SeasonalNaiveRegressor(pred_len=AHEAD)), plain)
+    chronos = skts.ChronosRegressor(pred_len=AHEAD, model="amazon/chronos-bolt-tiny", precision="float32")
+    yield "ChronosRegressor", Case(windowed(chronos), plain)
+    ensemble = skts.EnsembleRegressor(pred_len=AHEAD, random_state=0)
+    yield "EnsembleRegressor", Case(windowed(ensemble, id_col="id", known=known), many, many.y)
+    yield "AdapterRegressor", Case(forecaster("Adapter", model={"module": Research}), plain)
+    yield "AdapterImputer", Case(tiny("Adapter", "Imputer", module=ResearchTasks, seq_len=12), plain)
+    yield "AdapterDetector", Case(windowed(tiny("Adapter", "Detector", module=ResearchTasks)), plain)
+    classifier = tiny("Adapter", "Classifier", module=ResearchTasks)
+    yield "AdapterClassifier", replace(usual["TCNClassifier"], estimator=classifier)
+    shop = many.drop(columns=["past", "kind"]).assign(store=many.id == "s0", stocked=many.price > 1.1)
+    shop_model = forecaster("TiDE", id_col=["store", "id"], known=["price"], weight_col="stocked")
+    yield "shop", Case(shop_model, shop)
+
+
+def cases(file_format=1):
+    return dict([*_every_estimator(FAMILIES), *_pipelines(), *(_new_in_format_2() if file_format > 1 else ())])
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     folder = Path(sys.argv[1])
     folder.mkdir()
-    for name, case in cases().items():
+    for name, case in cases(1 if skts.__version__.startswith("0.1") else 2).items():
         fitted = case.fit(case.estimator)
         skts.save(fitted, folder / f"{name}.skts")
         np.savez_compressed(folder / f"{name}.npz", **case.answers(fitted))

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import pandas as pd
 import pytest
 
 import skts
@@ -76,6 +77,14 @@ def test_nightly_job(example):
     pipe = skts.load("nightly.skts")
     assert len(list(Path().glob("forecast-*.csv"))) == 3 and len(pipe[-1].history_) == 4
     assert skts.forecast(pipe).equals(skts.forecast(pipe, df))
+
+
+def test_large_panel():
+    names = runpy.run_path(str(ROOT / "docs" / "examples" / "large_panel.py"))
+    names["work"](names["write_sales"]("sales", items=20))
+    ahead = pd.read_parquet("forecasts")
+    weekend = ahead.groupby(ahead.day.dt.day_of_week >= 5)["sold_q0.5"].mean()
+    assert len(ahead) == 80 * 14 and weekend[True] == pytest.approx(2 * weekend[False], rel=0.1)
 
 
 def test_impute(example):

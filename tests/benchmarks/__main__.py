@@ -1,4 +1,4 @@
-"""Regenerate the named sections of docs/benchmarks.md, or all of them."""
+"""Regenerate the named sections of docs/benchmarks.md and docs/timings.md, or all of them."""
 
 import argparse
 import importlib
@@ -15,7 +15,9 @@ SECTIONS = {
     "accuracy": ["linear", "networks"],
     "work": ["m4", "covariates", "intervals", "small"],
     "surface": ["calls", "memory"],
-} | {name: [name] for name in ("lanes", "ensemble", "retail", "imputation", "classification", "detection")}
+    "release": ["answer"],
+    "large": ["dask"],
+} | {name: [name] for name in ("lanes", "options", "ensemble", "retail", "imputation", "classification", "detection")}
 MODULES = {section: module for module, sections in SECTIONS.items() for section in sections}
 
 if __name__ == "__main__":

@@ -41,9 +41,9 @@ def smd(machine):
     return train, test, np.loadtxt(ROOT / f"smd/test_label/machine-{machine}.txt")
 
 
-def random_panel(series, steps):
+def random_panel(series, steps, seed=0):
     """Daily series with a weekly pattern, of very different sizes."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     wave = np.sin(2 * np.pi * np.arange(steps) / 7 + random.uniform(0, 7, (series, 1)))
     y = random.lognormal(3, 1, (series, 1)) * (5 + wave + 0.3 * random.standard_normal((series, steps)))
     days = np.tile(pd.date_range("2020-01-01", periods=steps), series)

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 import skts
 
 from . import data, field_peers
-from .report import each, memory, verdict
+from .report import DEVICE, each, memory, verdict
 
 FOLDER = data.ROOT.parent / "field"
 NAIVE, CHRONOS = "Seasonal naive", "Chronos-2, its library"
@@ -41,7 +41,7 @@ def tasks():
 
 
 def ours(task, family, params):
-    model = getattr(skts, f"{family}Regressor")(pred_len=task.horizon, **{"random_state": 0} | params)
+    model = getattr(skts, f"{family}Regressor")(pred_len=task.horizon, **{"random_state": 0, "device": DEVICE} | params)
     seq_len = 2048 if params.get("pretrained") else "auto"
     pipe = make_pipeline(skts.Windowizer(seq_len, id_col="id", time_col="time", known=task.known or None), model)
     rounds = task.rounds()

@@ -46,6 +46,9 @@ def neuralforecast(family, seq_len, pred_len, channels, steps, ours):
         options |= {"n_series": channels, "channel_independence": 1}
     elif family == "DLinear":
         options |= {"windows_batch_size": ours["batch_size"] * channels}
+    elif family == "TiDE":  # two blocks, as ours has, and a narrow decoder of each step
+        options |= {"hidden_size": ours["d_model"], "decoder_output_dim": 1, "temporal_decoder_dim": 32}
+        options |= {"windows_batch_size": ours["batch_size"] * channels}
     else:
         options |= {"hidden_size": ours["d_model"], "conv_hidden_size": ours["d_ff"]}
         options |= {"encoder_layers": ours["e_layers"]}

@@ -1,4 +1,4 @@
-"""Timing, and writing a section of docs/benchmarks.md."""
+"""Timing, and writing a table into the manual."""
 
 import os
 import platform
@@ -11,8 +11,9 @@ from pathlib import Path
 import torch
 from joblib import Memory, Parallel, delayed
 
-PAGE = Path(__file__).parents[2] / "docs" / "benchmarks.md"
-DEVICE = os.environ.get("SKTS_DEVICE", "cpu")  # of the networks' accuracy
+DOCS = Path(__file__).parents[2] / "docs"
+PAGES = [DOCS / "benchmarks.md", DOCS / "timings.md"]
+DEVICE = os.environ.get("SKTS_DEVICE", "cpu")  # of the sections field and networks
 memory = Memory(os.environ.get("SKTS_RESUME"), verbose=0)  # a folder in which finished runs are kept
 
 
@@ -68,5 +69,6 @@ def write(section, header, rows, peers=(), device="cpu"):
     hardware = f"{processor[1] if processor else platform.processor()}, {torch.get_num_threads()} thread(s)"
     lines += ["", f"{hardware if device == 'cpu' else torch.cuda.get_device_name(device)}; {versions}."]
     start, end = f"<!-- {section} -->", f"<!-- end {section} -->"
-    before, _, rest = PAGE.read_text(encoding="utf-8").partition(start)
-    PAGE.write_text(f"{before}{start}\n\n" + "\n".join(lines) + f"\n\n{end}{rest.partition(end)[2]}", encoding="utf-8")
+    page = next(page for page in PAGES if start in page.read_text(encoding="utf-8"))
+    before, _, rest = page.read_text(encoding="utf-8").partition(start)
+    page.write_text(f"{before}{start}\n\n" + "\n".join(lines) + f"\n\n{end}{rest.partition(end)[2]}", encoding="utf-8")

@@ -98,7 +98,7 @@ def steps():
     def rows():
         frame, train, _ = etth1()
         for family, (_, target, _) in SIZES.items():
-            times = step_times(family, frame[:train], 2, 10 if family == "TimesNet" else 22)
+            times = step_times(family, frame[:train], 2, {"TimesNet": 12, "TiDE": 402}.get(family, 32))
             yield ratio_row(family, *times, target, "neuralforecast")
 
     return RATIO_HEADER, rows(), ["neuralforecast"]
@@ -108,7 +108,7 @@ def cuda():
     def rows():
         frame, train, _ = etth1()
         for family in ("DLinear", *SIZES):
-            yield ratio_row(family, *step_times(family, frame[:train], 30, 240, device="cuda"), 2, "neuralforecast")
+            yield ratio_row(family, *step_times(family, frame[:train], 100, 600, device="cuda"), 2, "neuralforecast")
 
     return RATIO_HEADER, rows(), ["neuralforecast"], "cuda"
 
