@@ -55,7 +55,7 @@ def test_every_scale_is_forecast_equally_well_seen_or_not(family):
     train = frame[(frame.time < "2022-06-01") & (frame.id != "s3")]
     pipe = pipeline(family, win=PANEL, max_epochs=10, epoch_size=None, lr=1e-2).fit(train)
     errors = backtest(pipe, frame, start="2022-06-01").metrics("id")["smape"]
-    assert errors.max() < (11 if family == "Informer" else 5)  # the mean would score 13
+    assert errors.max() < 5  # the mean would score 13
 
 
 def load(days=40):

@@ -59,7 +59,7 @@ def test_any_window_length_in_a_grid_without_y(family):
 @every_family
 def test_each_family_learns(family, device):
     pipe = pipeline(family, device=device, max_epochs=12, epoch_size=None, lr=1e-2).fit(TRAIN)
-    assert pipe.score(TEST) > (0.4 if family == "Informer" else 0.8)  # Informer needs far more steps
+    assert pipe.score(TEST) > 0.8
 
 
 def test_predict_is_a_rolling_forecast():

@@ -19,7 +19,7 @@ from skorch.callbacks import Callback, Checkpoint, EarlyStopping, GradientNormCl
 
 from skts import AdapterRegressor, forecast
 from skts.training import step
-from skts.training.origins import Origins, held_out
+from skts.training.split import Split
 
 from .registry import Research, every_family, panel, pipeline, waves
 
@@ -61,13 +61,10 @@ def test_two_threads_each_get_their_seeded_result():
 @given(st.lists(st.integers(1, 200), min_size=1, max_size=4), st.integers(1, 50), st.integers(1, 20), st.floats(0, 0.9))
 def test_training_targets_never_overlap_the_latest_rows(lengths, seq_len, horizon, fraction):
     end = np.cumsum(lengths)
-    held = held_out(np.array(lengths), fraction, horizon)
-    origins = Origins.split(end - lengths, end, held, seq_len, horizon)
-    cut = (end - held)[origins.series]
-    assert (origins.position + horizon <= cut)[origins.train].all() and (origins.position >= cut)[origins.valid].all()
-    assert (
-        (origins.position > (end - lengths)[origins.series]) & (origins.position + horizon <= end[origins.series])
-    ).all()
+    split = Split.of_series(end - lengths, end, fraction, seq_len, horizon)
+    assert (split.train.until <= split.valid.start).all() and (split.valid.until == end).all()
+    series, position = split.train.with_whole(horizon).origins()
+    assert ((position > (end - lengths)[series]) & (position + horizon <= split.valid.start[series])).all()
 
 
 def test_early_stopping_restores_the_best_weights():

@@ -37,7 +37,8 @@ from ..training.net import Net
 from ..training.optimizers import optimizer_options
 from ..training.plan import Plan
 from .blueprint import Blueprint, architecture_names, build, require_same_network
-from .inputs import WINDOWIZER_ADVICE
+from .fitting import guarded_fit
+from .inputs import require_same_kind
 from .training_options import TrainingOptions
 
 PERSISTENCE = 0.95  # of an observed value into a gap, per step
@@ -69,24 +70,12 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
 
     @contextmanager
     def _fitting(self) -> Iterator[int]:
-        """Check the parameters and give the seed. A failed fit leaves no model; a failed warm start, the old one.
-
-        Inside the block, an estimator that counts as fitted is being warm-started.
-        """
-        if not self.warm_start:
-            for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("_")]:
-                delattr(self, name)
-        self._validate_params()
-        resolve_device(self.device)
-        own_threads()  # before any torch call, which could pick up the share of another fit's lane
-        before = dict(vars(self))
-        try:
+        """Guard a fit and give its seed. Inside the block, an estimator that counts as fitted is warm-started."""
+        with guarded_fit(self, self.warm_start):
+            resolve_device(self.device)
+            own_threads()  # before any torch call, which could pick up the share of another fit's lane
             with torch.inference_mode(False), torch.enable_grad():
                 yield self._seed()
-        except BaseException:
-            self.__dict__.clear()
-            self.__dict__.update(before)
-            raise
 
     def _seed(self) -> int:
         if self.random_state is None:
@@ -99,17 +88,11 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
         """Learn the standardisation and the codes. A warm start keeps its own, and adds those of new series."""
         encoding = Encoding.learn(windows, self._uses_marks())
         if self.__sklearn_is_fitted__():
-            self._check_kind(windowed)
+            require_same_kind(windowed, self.windowed_)
             self.encoding_.check(windows.schema)
             encoding = replace(self.encoding_, scaling=self.encoding_.scaling.extended(encoding.scaling))
         self.encoding_: Encoding = encoding
         self.windowed_: bool = windowed
-
-    def _check_kind(self, windowed: bool) -> None:
-        """Refuse input that is not of the kind that ``fit`` saw."""
-        if windowed != self.windowed_:
-            how = "behind a Windowizer" if self.windowed_ else "on ready-made windows, without a Windowizer"
-            raise ValueError(f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}")
 
     def _read_windows(self, X: Windows, reset: bool) -> None:
         """Remember the shape of the windows if ``reset``, and otherwise check it."""
@@ -117,7 +100,7 @@ class NeuralEstimator(TrainingOptions, BaseEstimator):
             X.require_whole(type(self).__name__)
             self.n_features_in_, self.seq_len_ = X.shape[1], X.seq_len
             return
-        self._check_kind(windowed=True)
+        require_same_kind(True, self.windowed_)
         if X.seq_len != self.seq_len_:
             raise ValueError(f"The model was fitted with seq_len={self.seq_len_}, not {X.seq_len}. Fit it anew.")
 

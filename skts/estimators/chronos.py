@@ -17,8 +17,9 @@ from ..series.span import Span
 from ..series.targets import Targets
 from ..series.windows import Windows
 from ..training.devices import resolve_device
+from .fitting import guarded_fit
 from .forecaster import SeriesRegressor
-from .own_past import channels_in, fresh_fit, require_own_past
+from .own_past import channels_in, require_own_past
 
 MOST_INDICATORS = 8  # a category with more labels is passed as its codes
 
@@ -75,7 +76,7 @@ class ChronosRegressor(SeriesRegressor, BaseEstimator):
             With ``Windows``, the target series, row-aligned and not shifted; by default every numeric channel.
             Otherwise the values that follow each window.
         """
-        with fresh_fit(self):
+        with guarded_fit(self):
             windows, targets, _ = self._learn_targets(X, y)
             require_own_past(self, windows, targets)
             self.scaling_ = windows.channel_scaling()

@@ -25,7 +25,7 @@ from ..training.plan import Plan
 from ..training.variation import suitable_variation
 from . import samples as reading
 from .base import NeuralEstimator
-from .inputs import read_samples, require_target
+from .inputs import read_samples, require_same_kind, require_target
 
 FEWEST_TO_STOP_ON = 50  # validation samples
 REHEARSAL_FRACTION = 0.25  # of the samples, which the rehearsal leaves out
@@ -169,7 +169,7 @@ class NeuralClassifier(ClassifierMixin, NeuralEstimator):
     def read_windows(self, X: Any) -> Windows:
         """The windows that the fitted model reads from ``X``: one for each row or sample, from the sample's start."""
         self._fitted()
-        self._check_kind(isinstance(X, Windows))
+        require_same_kind(isinstance(X, Windows), self.windowed_)
         reading.refuse_long_frame(X, steps=self.n_features_in_)
         windows = self._read(X, reset=False)
         self.encoding_.check(windows.schema)

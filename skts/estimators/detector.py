@@ -19,7 +19,7 @@ from .anomalies.observations import Observations
 from .anomalies.profile import Profile, read_weights
 from .anomalies.samples import SampleReader
 from .anomalies.series import SeriesReader
-from .inputs import read_samples
+from .inputs import read_samples, require_same_kind
 from .odd_values import without_odd_values
 from .reconstruction import NeuralReconstructor
 
@@ -177,7 +177,7 @@ class NeuralDetector(OutlierMixin, NeuralReconstructor):
     def score_channels(self, X: Any) -> np.ndarray:
         """A score for each row and channel; lower is more abnormal."""
         self._fitted()
-        self._check_kind(isinstance(X, Windows))
+        require_same_kind(isinstance(X, Windows), self.windowed_)
         windows, order = _in_order(self._read(X, reset=False))
         self.encoding_.check(windows.schema)
         blocks = self.reader_.observe(windows, self._restorer(self.reader_.exact))

@@ -24,10 +24,10 @@ from ..series.targets import Targets
 from ..series.windows import Windows
 from ..training.devices import resolve_device
 from .chronos import ChronosRegressor
+from .fitting import guarded_fit
 from .forecaster import SeriesRegressor
 from .members import Lesson, Member, OutOfTimeError, Question, as_samples, suitable_members
 from .naive import SeasonalNaiveRegressor
-from .own_past import fresh_fit
 from .trials import Attempt, Validation, attempt, attempts
 
 BASELINE, WHOLE = "SeasonalNaive", "Ensemble"  # the leaderboard's other rows
@@ -119,7 +119,7 @@ class EnsembleRegressor(SeriesRegressor, BaseEstimator):
             With ``Windows``, the target series, row-aligned and not shifted; by default every numeric channel.
             Otherwise the values to predict.
         """
-        with fresh_fit(self):
+        with guarded_fit(self):
             start, limit = time.time(), self.time_limit or np.inf
             resolve_device(self.device)
             windows, targets, values = self._learn_targets(X, y)

@@ -20,7 +20,7 @@ from ..series.targets import Targets
 from ..series.windows import Windows, sample_windows
 from ..training.encoding import require_same_schema
 from .clipping import Signs, read_clip
-from .inputs import WINDOWIZER_ADVICE, read_samples, require_target
+from .inputs import WINDOWIZER_ADVICE, read_samples, require_same_kind, require_target
 from .r_squared import r2_within_series
 
 
@@ -88,7 +88,7 @@ class SeriesRegressor(RegressorMixin):
         """
         read_clip(self.clip)
         if warm:
-            self._require_same_kind(X)
+            require_same_kind(isinstance(X, Windows), self.windowed_)
         earlier = self.targets_ if warm else None
         self.windowed_ = isinstance(X, Windows)
         windows, targets, values = (self._read_series if self.windowed_ else self._read_samples)(X, y, warm)
@@ -143,11 +143,6 @@ class SeriesRegressor(RegressorMixin):
 
     # Checking later input
 
-    def _require_same_kind(self, X: Any) -> None:
-        if isinstance(X, Windows) != self.windowed_:
-            how = "behind a Windowizer" if self.windowed_ else "on ready-made windows, without a Windowizer"
-            raise ValueError(f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}")
-
     def _like_in_fit(self, windows: Windows) -> Windows:
         """Windows with the columns and the length of ``fit``. A warm start may have led "auto" to another length."""
         require_same_schema(self.schema_, windows.schema)
@@ -161,7 +156,7 @@ class SeriesRegressor(RegressorMixin):
         """The windows of ``X``, once it is known to be like the input of ``fit``."""
         if "signs_" not in vars(self):
             check_is_fitted(self, "signs_")
-        self._require_same_kind(X)
+        require_same_kind(isinstance(X, Windows), self.windowed_)
         if isinstance(X, Windows):
             return self._like_in_fit(X)
         samples = read_samples(self, X, reset=False)

@@ -17,7 +17,8 @@ from ..series.statistics import ODD, Scaling, value_range
 from ..series.table import Table
 from ..series.windows import Windows
 from ..training.losses import Loss
-from ..training.origins import Origins, held_out, observed_within
+from ..training.split import Stretch, held_out, observed_within
+from .clipping import read_clip
 from .gaps.blend import Blend
 from .gaps.frames import with_columns
 from .gaps.windows import network_fill, points_and_blocks
@@ -61,7 +62,7 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn from the observed values of ``X``, whose rows are time steps. ``y`` is ignored."""
         with self._fitting() as seed:
-            self._given_bounds()
+            read_clip(self.clip)
             self.tallest_spike_: float | None = ODD
             windows = self._training_windows(X)
             self._learn_encoding(windows, windowed=True)
@@ -99,23 +100,18 @@ class NeuralImputer(OneToOneFeatureMixin, TransformerMixin, NeuralReconstructor)
     def _learn_network(self, windows: Windows, seed: int) -> None:
         panel, steps = windows.panel, windows.seq_len
         first, end = panel.bounds[:-1], np.maximum(panel.bounds[1:], panel.bounds[:-1] + steps)
-        starts = Origins.split(first, end, held_out(end - first, self.validation_fraction, steps), 0, steps, 0)
-        starts = starts.where(observed_within(panel.values, starts.position, steps)).trainable()
-        split = np.flatnonzero(starts.train), np.flatnonzero(starts.valid)
-        windows = windows.at(starts.series, starts.position + steps)
-        self._learn(windows, split, points_and_blocks, Loss(self.loss), REPEATS, seed)
-
-    def _given_bounds(self) -> tuple[float, float]:
-        if self.clip is None or isinstance(self.clip, str):
-            return -np.inf, np.inf
-        bounds = [limit if bound is None else bound for bound, limit in zip(self.clip, (-np.inf, np.inf))]
-        if len(self.clip) != 2 or not bounds[0] <= bounds[1]:
-            raise ValueError(f"clip={self.clip!r} must be (low, high) with low <= high; either may be None.")
-        return bounds[0], bounds[1]
+        cut = end - held_out(end - first, self.validation_fraction, steps, least_left=2 * steps + 1)
+        series, start = Stretch(first, end, end).with_whole(steps).origins()
+        observed = observed_within(panel.values, start, steps)
+        series, start = series[observed], start[observed]
+        split = np.flatnonzero(start + steps <= cut[series]), np.flatnonzero(start >= cut[series])
+        if not len(split[0]):  # only the latest rows are observed, so they all train
+            split = np.arange(len(start)), split[0]
+        self._learn(windows.at(series, start + steps), split, points_and_blocks, Loss(self.loss), REPEATS, seed)
 
     def _clipped(self, filled: np.ndarray, panel: Panel) -> np.ndarray:
         if self.clip != "auto":
-            return filled.clip(*self._given_bounds())
+            return filled.clip(*read_clip(self.clip))
         trained = self.was_negative_[find_ids(self.encoding_.scaling.ids, panel.ids, panel.n_series)]
         return np.where((trained | _has_negative(panel)).repeat(panel.lengths, 0), filled, filled.clip(min=0))
 

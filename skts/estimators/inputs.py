@@ -30,3 +30,10 @@ def require_target(estimator: Any, y: Any) -> None:
     if y is None:
         name = type(estimator).__name__
         raise ValueError(f"{name} requires y to be passed, but the target y is None. {WINDOWIZER_ADVICE}")
+
+
+def require_same_kind(windowed: bool, windowed_in_fit: bool) -> None:
+    """Refuse input that is not of the kind that ``fit`` saw."""
+    if windowed != windowed_in_fit:
+        how = "behind a Windowizer" if windowed_in_fit else "on ready-made windows, without a Windowizer"
+        raise ValueError(f"This model was fitted {how}, and needs the same input now. {WINDOWIZER_ADVICE}")

@@ -1,7 +1,5 @@
 """Helpers of the regressors that hold no network of their own."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -10,23 +8,6 @@ from ..series.panel import cut
 from ..series.targets import Targets
 from ..series.windows import Windows
 from .inputs import WINDOWIZER_ADVICE
-
-
-def _forget(estimator: Any) -> None:
-    for name in [name for name in vars(estimator) if name.endswith("_") and not name.startswith("_")]:
-        delattr(estimator, name)
-
-
-@contextmanager
-def fresh_fit(estimator: Any) -> Iterator[None]:
-    """Check the parameters and forget any earlier fit. A fit that fails inside the block leaves no model."""
-    _forget(estimator)
-    estimator._validate_params()
-    try:
-        yield
-    except BaseException:
-        _forget(estimator)
-        raise
 
 
 def require_own_past(estimator: Any, windows: Windows, targets: Targets) -> None:

@@ -23,8 +23,9 @@ from ..training.periods import find_periods
 from ..training.split import Split, Stretch
 from ..training.spread_fitting import Errors, calibrate, sampled_steps
 from ..training.training_set import TrainingSet
+from .fitting import guarded_fit
 from .forecaster import SeriesRegressor
-from .own_past import as_rows, as_windows, fresh_fit, own_past, require_own_past
+from .own_past import as_rows, as_windows, own_past, require_own_past
 
 VALIDATION_FRACTION = 0.1
 
@@ -57,7 +58,7 @@ class UnivariateRegressor(SeriesRegressor, BaseEstimator):
             With ``Windows``, the target series, row-aligned and not shifted; by default every numeric channel.
             Otherwise the values that follow each window.
         """
-        with fresh_fit(self):
+        with guarded_fit(self):
             windows, targets, values = self._learn_targets(X, y)
             require_own_past(self, windows, targets)
             self.spread_: Spread | None = None

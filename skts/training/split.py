@@ -36,6 +36,12 @@ class Stretch(NamedTuple):
         return series, self.start[series] + chosen - bounds[series]
 
 
+def held_out(lengths: np.ndarray, fraction: float, horizon: int, least_left: int) -> np.ndarray:
+    """How many of each series' latest steps validate: at least a horizon, or none if too few would be left."""
+    held = np.maximum(np.round(fraction * lengths).astype(np.int64), horizon if fraction else 0)
+    return np.where((lengths - held >= least_left) & (held <= max(fraction, 0.5) * lengths + 0.5), held, 0)
+
+
 @dataclass(frozen=True)
 class Split:
     """The earlier origins of each series, which train, and the latest, which validate.
@@ -56,8 +62,7 @@ class Split:
         unless that would leave out more than half of a series' training origins.
         """
         lengths = end - first
-        held = np.maximum(np.round(fraction * lengths).astype(np.int64), horizon if fraction else 0)
-        held = np.where((lengths - held >= horizon + 3) & (held <= max(fraction, 0.5) * lengths + 0.5), held, 0)
+        held = held_out(lengths, fraction, horizon, least_left=horizon + 3)
         start, cut = first + np.clip((lengths - held - horizon + 1) // 2, 1, seq_len), end - held
         return cls(Stretch(start, cut, cut), Stretch(cut, end, end), Stretch(start, end, end), fraction)
 
@@ -72,3 +77,15 @@ class Split:
         """The origins whose horizon starts among the training targets and ends among the validation targets."""
         start = np.maximum(self.train.start, self.train.with_whole(horizon).stop)
         return Stretch(start, self.valid.start, self.everything.until)
+
+
+def observed_within(values: np.ndarray, first: np.ndarray, length: int | np.ndarray) -> np.ndarray:
+    """Whether anything is observed in the ``length`` rows from each ``first``."""
+    seen = np.zeros(len(values) + 1, bool)
+    rows = max(1, (1 << 20) // values.shape[1])
+    for start in range(0, len(values), rows):
+        seen[start + 1 : start + rows + 1] = ~np.isnan(values[start : start + rows]).all(1)
+    if seen[1:].all():
+        return np.ones(len(first), bool)
+    count = seen.cumsum()
+    return count[(first + length).clip(0, len(values))] > count[first.clip(0, len(values))]

@@ -8,8 +8,7 @@ import numpy as np
 from ..series.statistics import ODD, ODD_SHARE, Scaling, value_range
 from ..series.targets import Targets
 from ..series.windows import Windows
-from .origins import observed_within
-from .split import Split, Stretch
+from .split import Split, Stretch, observed_within
 
 SPARSE_SHARE = 0.2  # well under a half, since a panel's sparse series hide among its others
 SAMPLE = 100_000  # values

@@ -30,6 +30,7 @@ OURS = {
     "TiDE, seed 1": ("TiDE", {"random_state": 1}, 0.63, 1 / 3),
     "TiDE, seed 2": ("TiDE", {"random_state": 2}, 0.63, 1 / 3),
     "Ensemble, pretrained": ("Ensemble", {"pretrained": True}, 0.565, None),
+    "ChronosRegressor": ("Chronos", {}, None, None),
     "Informer": ("Informer", {}, None, None),
     "TimesNet": ("TimesNet", {}, None, None),
 }
@@ -41,8 +42,9 @@ def tasks():
 
 
 def ours(task, family, params):
-    model = getattr(skts, f"{family}Regressor")(pred_len=task.horizon, **{"random_state": 0, "device": DEVICE} | params)
-    seq_len = 2048 if params.get("pretrained") else "auto"
+    params = ({} if family == "Chronos" else {"random_state": 0}) | params
+    model = getattr(skts, f"{family}Regressor")(pred_len=task.horizon, device=DEVICE, **params)
+    seq_len = field_peers.CHRONOS_STEPS if params.get("pretrained") or family == "Chronos" else "auto"
     pipe = make_pipeline(skts.Windowizer(seq_len, id_col="id", time_col="time", known=task.known or None), model)
     rounds = task.rounds()
     pipe.fit(rounds[0][0])

@@ -17,6 +17,7 @@ from scipy.stats import norm
 
 LEVELS = np.round(np.arange(1, 10) / 10, 1)
 CHRONOS = "amazon/chronos-2"
+CHRONOS_STEPS = 2048  # its look-back, here and in skts
 SMOOTHED_STEPS = 2500  # the most that statsforecast is given of a series
 
 
@@ -62,20 +63,23 @@ def statsforecast(task):
 
 
 def chronos(task):
-    """Chronos-2 in float32 through its own library, with the whole history and the known covariates."""
+    """Chronos-2 in float32 through its own library, with the known covariates."""
     import torch
     from chronos import BaseChronosPipeline
 
     pipeline = BaseChronosPipeline.from_pretrained(CHRONOS, dtype=torch.float32)
 
     def forecast(history, ahead):
+        history = history.groupby("id").tail(CHRONOS_STEPS)
         inputs = [
             {
                 "target": past.y.to_numpy(np.float32),
                 "past_covariates": {name: past[name].to_numpy(np.float32) for name in task.known},
                 "future_covariates": {name: future[name].to_numpy(np.float32) for name in task.known},
             }
-            for (_, past), (_, future) in zip(history.groupby("id"), ahead.groupby("id"))
+            for (_, past), (_, future) in zip(
+                history.groupby("id"), ahead.groupby("id")
+            )
         ]
         return torch.cat(pipeline.predict_quantiles(inputs, task.horizon, LEVELS.tolist())[0]).numpy()
 

@@ -13,7 +13,7 @@ from ...series.panel import cut, extremes, find_ids, ranges
 from ...series.statistics import Scaling
 from ...series.windows import Windows
 from ...training.losses import Loss
-from ...training.origins import held_out
+from ...training.split import held_out
 from ..reconstruction import LARGEST, Restorer
 from ..units import Units
 from .drift import steadiness
@@ -70,7 +70,7 @@ class SeriesReader:
         """Whether each window ends in the latest ``fraction`` of its series."""
         first, last = extremes(windows.position, windows.series, windows.panel.n_series)
         lengths = np.maximum(last + 1, first) - first
-        return windows.position > (last - held_out(lengths, fraction, 1))[windows.series]
+        return windows.position > (last - held_out(lengths, fraction, 1, least_left=3))[windows.series]
 
     def learnable(self, windows: Windows) -> np.ndarray:
         """Whether each window has a step to forecast from."""
