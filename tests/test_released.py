@@ -28,7 +28,7 @@ def public_estimators():
 
 
 def released(name):
-    return load(FOLDER / f"{name}.skts", trusted=TRUSTED if "Adapter" in name else None)
+    return load(FOLDER / f"{name}.skts", trusted=TRUSTED if "Adapter" in name else ())
 
 
 def assert_answers_as_released(name, estimator):

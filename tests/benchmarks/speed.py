@@ -73,16 +73,21 @@ def dlinear():
 def fitted_pair(family, frame, steps, **changes):
     """Functions that fit ours and neuralforecast's for as many steps, and return them."""
     seq_len, _, sizes = SIZES.get(family, (336, None, {"batch_size": 32, "solver": "adam"}))
-    sizes = sizes | changes | {"max_epochs": 1, "validation_fraction": 0}
-    ours = pipeline(family, seq_len, epoch_size=steps * sizes["batch_size"], **sizes)
+    in_epoch = min(steps, 50)  # an epoch cannot have more windows than the data
+    sizes = sizes | changes | {"max_epochs": steps // in_epoch, "validation_fraction": 0, "train_on_latest": False}
+    pipe = pipeline(family, seq_len, epoch_size=in_epoch * sizes["batch_size"], **sizes)
     long = peers.long_frame(frame)
 
+    def ours():
+        assert sum(pipe.fit(frame)["m"].history_[:, "train_batch_count"]) == steps
+        return pipe
+
     def theirs():
-        peer = peers.neuralforecast(family, seq_len, 96, frame.shape[1], steps, ours["m"].get_params())
+        peer = peers.neuralforecast(family, seq_len, 96, frame.shape[1], steps, pipe["m"].get_params())
         peer.fit(long)
         return peer
 
-    return partial(ours.fit, frame), theirs
+    return ours, theirs
 
 
 def step_times(family, frame, short, long, **changes):
@@ -98,7 +103,7 @@ def steps():
     def rows():
         frame, train, _ = etth1()
         for family, (_, target, _) in SIZES.items():
-            times = step_times(family, frame[:train], 2, {"TimesNet": 12, "TiDE": 402}.get(family, 32))
+            times = step_times(family, frame[:train], 2, {"TimesNet": 12, "TiDE": 400}.get(family, 32))
             yield ratio_row(family, *times, target, "neuralforecast")
 
     return RATIO_HEADER, rows(), ["neuralforecast"]
