@@ -22,7 +22,7 @@ from ..training.inference import Inference
 from ..training.losses import Loss, RelativeLoss
 from ..training.periods import find_periods
 from ..training.plan import Plan
-from ..training.recipe import SMALLEST_EPOCH, automatic_plan, plan_for_latest
+from ..training.recipe import SMALLEST_EPOCH, Effort, automatic_plan, plan_for_latest
 from ..training.split import Split
 from ..training.training_set import TrainingSet
 from .base import NeuralEstimator
@@ -87,7 +87,7 @@ class NeuralRegressor(SeriesRegressor, NeuralEstimator):
     )
 
     _head = ForecastHead
-    _effort = 1.0  # the share of the usual number of steps; a family with slow steps may take fewer
+    _effort = Effort()
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Learn to forecast, and how far off the forecasts are.

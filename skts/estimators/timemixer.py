@@ -5,6 +5,7 @@ from numbers import Integral
 from .._sklearn import Interval
 from ..nn.timemixer import TimeMixer
 from ..parameters import COUNT, COUNT_OR_ZERO, one_of, parameter, parameters
+from ..training.recipe import Effort
 from . import options
 from .classifier import NeuralClassifier
 from .detector import NeuralDetector
@@ -50,6 +51,8 @@ class TimeMixerRegressor(_TimeMixer, NeuralRegressor):
     >>> forecast(pipe, df).shape
     (24, 3)
     """
+
+    _effort = Effort(fewest_windows=32)  # smaller batches raise its validation error
 
 
 @parameters

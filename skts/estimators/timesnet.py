@@ -4,6 +4,7 @@ import numpy as np
 
 from ..nn.timesnet import TimesNet
 from ..parameters import COUNT, parameter, parameters
+from ..training.recipe import Effort
 from . import options
 from .classifier import NeuralClassifier
 from .detector import NeuralDetector
@@ -39,7 +40,7 @@ class TimesNetRegressor(_TimesNet, NeuralRegressor):
     (24, 3)
     """
 
-    _effort = 0.4
+    _effort = Effort(steps=0.4)  # its steps are slow
 
 
 @parameters

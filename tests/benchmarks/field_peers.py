@@ -77,9 +77,7 @@ def chronos(task):
                 "past_covariates": {name: past[name].to_numpy(np.float32) for name in task.known},
                 "future_covariates": {name: future[name].to_numpy(np.float32) for name in task.known},
             }
-            for (_, past), (_, future) in zip(
-                history.groupby("id"), ahead.groupby("id")
-            )
+            for (_, past), (_, future) in zip(history.groupby("id"), ahead.groupby("id"))
         ]
         return torch.cat(pipeline.predict_quantiles(inputs, task.horizon, LEVELS.tolist())[0]).numpy()
 
