@@ -8,12 +8,13 @@ from functools import cache
 from statistics import geometric_mean
 
 import numpy as np
+from matplotlib.figure import Figure
 from sklearn.pipeline import make_pipeline
 
 import skts
 
 from . import data, field_peers
-from .report import DEVICE, each, memory, verdict
+from .report import DEVICE, DOCS, each, memory, verdict
 
 FOLDER = data.ROOT.parent / "field"
 NAIVE, CHRONOS = "Seasonal naive", "Chronos-2, its library"
@@ -33,6 +34,17 @@ OURS = {
     "ChronosRegressor": ("Chronos", {}, None, None),
     "Informer": ("Informer", {}, None, None),
     "TimesNet": ("TimesNet", {}, None, None),
+}
+# The methods in the picture: each one's label, and how far that stands from its point.
+LABELS = {
+    CHRONOS: ("Chronos-2", 36, 0),
+    "statsforecast": ("statsforecast", 0, -11),
+    "AutoGluon": ("AutoGluon", 0, 11),
+    "DLinear": ("DLinear", 0, 11),
+    "TiDE": ("TiDE", 0, 11),
+    "PatchTST": ("PatchTST", 0, -11),
+    "Ensemble": ("Ensemble", -10, -11),
+    "Ensemble, pretrained": ("Ensemble with Chronos-2", 0, -11),
 }
 
 
@@ -84,7 +96,27 @@ def results():
     return dict(zip(methods, table))
 
 
+def draw(path):
+    """Each method's score against its time."""
+    figure = Figure(figsize=(8, 4.4), layout="constrained")
+    ax = figure.subplots()
+    for method, table in results().items():
+        if method in LABELS:
+            label, *shift = LABELS[method]
+            point, color = (table[:, 2].sum(), geometric_mean(table[:, 0])), "C0" if method in OURS else "C1"
+            ax.scatter(*point, color=color, s=45)
+            ax.annotate(label, point, shift, textcoords="offset points", color=color, ha="center", va="center")
+    ax.set(xscale="log", xlabel="seconds to fit and forecast twelve tasks, on one core", xlim=(25, 1500))
+    ax.set(ylabel="error over the seasonal naive's (lower is better)", title="skts (blue) and its peers (orange)")
+    ax.set_xticks([30, 100, 300, 1000], ["30", "100", "300", "1,000"])
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.margins(y=0.1)
+    figure.savefig(path, dpi=100)
+
+
 def field():
+    draw(DOCS / "field.png")
+
     def rows():
         for method, (losses, coverage, seconds) in ((method, table.T) for method, table in results().items()):
             score, share = geometric_mean(losses), seconds.sum() / results()[CHRONOS][:, 2].sum()

@@ -24,6 +24,7 @@ SIZES = {
     "Informer": (96, 2, {"d_model": 128, "n_heads": 8, "d_ff": 512, "factor": 3, "dropout": 0.05, "batch_size": 32}),
     "TiDE": (336, 2, {"d_model": 256, "batch_size": 32}),
 }
+PYPOTS = [family for family in SIZES if family != "TiDE"]  # the families that it has
 
 
 def pipeline(family, seq_len, pred_len=96, win=None, **params):
@@ -184,7 +185,7 @@ def pypots():
         gappy = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.125)
         windows = np.lib.stride_tricks.sliding_window_view(gappy.to_numpy(), 96, axis=0).transpose(0, 2, 1).copy()
         labels = np.arange(len(windows)) % 4
-        for task, families in (("Imputer", [*SIZES, "DLinear"]), ("Classifier", ["TimesNet", "PatchTST"])):
+        for task, families in (("Imputer", [*PYPOTS, "DLinear"]), ("Classifier", ["TimesNet", "PatchTST"])):
             for family in families:
                 model = getattr(skts, family + task)(max_epochs=1, validation_fraction=0, random_state=0)
                 model.set_params(**SIZES.get(family, (0, 0, {}))[2] | {"batch_size": 32})
