@@ -118,6 +118,18 @@ def test_no_fixed_device_and_no_reading_back(family, params):
     assert network(family, **params).to("meta")(x, x > 0, marks).is_meta
 
 
+def test_timesnet_trains_on_held_periods_and_keeps_learning_its_spectrum():
+    net, marks = network("TimesNet", pred_len=0, top_k=1), batch(pred_len=0)[1]
+    six, eight = (torch.sin(2 * torch.pi * torch.arange(24.0) / p).view(1, 24, 1).expand(4, 24, 3) for p in (6, 8))
+    net(six, None, marks)
+    shapes = net.hold_shapes()
+    for _ in range(20):
+        net(eight, None, marks)
+    assert net.periods() == [[6]]
+    assert net.hold_shapes() != shapes and net.periods() == [[8]]
+    assert net.to("meta")(six.to("meta"), None, marks.to("meta")).is_meta  # a held step reads nothing back
+
+
 def test_timesnet_predicts_with_the_periods_of_training():
     net = network("TimesNet", pred_len=0, top_k=1)
     wave = torch.sin(2 * torch.pi * torch.arange(24.0) / 6).view(1, 24, 1).expand(4, 24, 3)
