@@ -13,7 +13,12 @@ TASKS = ["Regressor", "Classifier", "Imputer", "Detector"]
 ESTIMATORS = [getattr(skts, family + task) for family in FAMILIES for task in TASKS]
 SMALL = {"d_model": 8, "d_ff": 8, "e_layers": 1, "top_k": 2, "num_kernels": 2, "n_heads": 2}
 
+QUICK = ("DLinear", "TiDE")
+
 every_family = pytest.mark.parametrize("family", FAMILIES)
+every_family_if_slow = pytest.mark.parametrize(
+    "family", [pytest.param(family, marks=() if family in QUICK else pytest.mark.slow) for family in FAMILIES]
+)
 
 
 def small(family, task="Regressor", **params):

@@ -11,7 +11,7 @@ from sklearn.utils import get_tags
 import skts
 from skts.testing import expected_failed_checks
 
-from .registry import ESTIMATORS, Research, small
+from .registry import ESTIMATORS, QUICK, Research, small
 
 TRANSFORMERS = [skts.Windowizer, skts.SeriesScaler, skts.WindowNormalizer]
 FORECASTERS = [skts.SeasonalNaiveRegressor, skts.EnsembleRegressor]
@@ -27,7 +27,15 @@ pytestmark = [
 ]
 
 
-@every_estimator
+def slow_if_costly(estimator):
+    """The quick run checks every task of the quick families, and the classifier or imputer of each other family."""
+    name = type(estimator).__name__
+    quick = name.startswith(QUICK) or name.endswith("Classifier" if name.startswith("TimesNet") else "Imputer")
+    slow = type(estimator) in ESTIMATORS and not quick
+    return pytest.param(estimator, id=name, marks=pytest.mark.slow if slow else ())
+
+
+@pytest.mark.parametrize("estimator", [slow_if_costly(estimator) for estimator in EVERYTHING])
 def test_check_estimator(estimator, device):
     if "device" in estimator.get_params():
         estimator = clone(estimator).set_params(device=device)

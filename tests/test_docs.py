@@ -57,6 +57,7 @@ def test_quickstart(example):
     assert (example("quickstart", "newest_first.csv")["ahead"] - generated["ahead"]).abs().max().max() < 1e-6
 
 
+@pytest.mark.slow
 def test_day_ahead_load(example):
     names = example("day_ahead_load")
     blind = skts.backtest(names["blind"], names["df"][["load"]], start=len(names["train"]))

@@ -42,6 +42,7 @@ def torchrun(script, cwd):
     return python("-m", "torch.distributed.run", *options, script, cwd=cwd, env=os.environ | loopback)
 
 
+@pytest.mark.slow
 def test_two_dask_workers_give_the_results_of_one_process():
     script = EXAMPLES / "dask_search.py"
     assert_allclose(json.loads(python(script)), runpy.run_path(str(script))["work"](n_jobs=None), rtol=1e-5)
@@ -51,6 +52,7 @@ def threads(estimator, X, y=None):
     return torch.get_num_threads()
 
 
+@pytest.mark.slow
 def test_n_jobs_does_not_oversubscribe():
     code = """
         from sklearn.model_selection import GridSearchCV
@@ -105,6 +107,7 @@ def test_two_processes_train_one_model(tmp_path):
     assert first["score"] == pytest.approx(alone.score(waves(900)[700:]), abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_data_parallel_example(tmp_path):
     assert "mase" in torchrun(EXAMPLES / "data_parallel.py", tmp_path) and (tmp_path / "parallel.skts").exists()
 

@@ -178,6 +178,7 @@ def test_bf16(family, device):
 
 
 @pytest.mark.filterwarnings("ignore")  # the compiler's own
+@pytest.mark.slow
 def test_compile():
     options = {"solver": "adam", "validation_fraction": 0}
     compiled = pipeline(compile=True, **options).fit(DATA)

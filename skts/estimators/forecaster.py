@@ -90,7 +90,7 @@ class SeriesRegressor(RegressorMixin):
         if warm:
             require_same_kind(isinstance(X, Windows), self.windowed_)
         earlier = self.targets_ if warm else None
-        self.windowed_ = isinstance(X, Windows)
+        self.windowed_: bool = isinstance(X, Windows)
         windows, targets, values = (self._read_series if self.windowed_ else self._read_samples)(X, y, warm)
         if earlier is not None and earlier.channels != self.targets_.channels:
             raise ValueError(f"warm_start cannot change the targets from {earlier.names}. Set warm_start=False.")

@@ -81,6 +81,7 @@ def backtest(
     _refuse_imputers(estimator)
     steps, levels = read_steps(estimator, steps), read_levels(quantiles)
     settings = Settings(start, steps, steps if stride is None else stride, read_gap(gap, steps), levels, refit, n_jobs)
+    result: BacktestResult | None
     if is_dask_frame(X):
         settings.require_partitionable()
         target_columns(X, y)

@@ -100,7 +100,7 @@ class Partitions:
         return [result for result in dask.compute(*self.lazy(function, *arguments)) if result is not None]
 
     def reduce[Result](
-        self, function: Callable[..., Result], combine: Callable[..., Result], *arguments: Any
+        self, function: Callable[..., object], combine: Callable[..., Result], *arguments: Any
     ) -> Result:
         """The results of :meth:`lazy`, combined on the workers a few at a time."""
         import dask

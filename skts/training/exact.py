@@ -66,8 +66,11 @@ def _collect(data: TrainingSet, regression: Regression, places: list[int], track
     work, windows = partial(regression.sums, places=places, tracked=tracked), data.windows
     if windows.population is None:
         return work(data)
-    options = {"work": work, "targets": windows.targets, "horizon": data.horizon, "fraction": data.split.fraction}
-    return windows.population.reduce(partial(_in_partition, **options), _added, windows.seq_len)
+    assert windows.targets is not None
+    each = partial(
+        _in_partition, work=work, targets=windows.targets, horizon=data.horizon, fraction=data.split.fraction
+    )
+    return windows.population.reduce(each, _added, windows.seq_len)
 
 
 class BackboneSolver:

@@ -56,6 +56,8 @@ def statsforecast(task):
 
     def forecast(y):
         each = [model.forecast(y[-SMOOTHED_STEPS:], task.horizon, level=widths) for model in models]
+        # The band of ETS with multiplicative errors explodes on some promoted items. Theta then stands alone.
+        each = [one for one in each if one["hi-80"].max() <= 10 * np.abs(y).max()] or each
         return np.sort(np.mean([[one[name] for name in columns] for one in each], 0).T, -1)
 
     histories = (_without_gaps(history).groupby("id").y for history, _ in task.rounds())
