@@ -40,7 +40,7 @@ def table_cases():
     yield "`fit`, a time zone", fitting(ett.tz_localize("UTC").tz_convert("Europe/Paris")), plain
     shift = pd.Categorical(ett.index.hour // 8)
     yield "`fit`, a past category", fitting(ett.assign(shift=shift)), plain
-    pipe = plain()
+    pipe = fitting(ett[:-2000])()
     ahead, replay = partial(skts.forecast, pipe, ett), partial(skts.backtest, pipe, ett, start=-2000, stride=1)
     yield "`forecast`, quantiles", partial(ahead, quantiles=LEVELS), ahead
     yield "`forecast`, quantiles of running totals", partial(ahead, quantiles=LEVELS, cumulative=True), ahead

@@ -61,10 +61,15 @@ def neuralforecast(family, seq_len, pred_len, channels, steps, ours):
 
 
 def fit_pypots(family, task, ours, windows, labels):
-    """One epoch of PyPOTS's model, with the sizes in ``ours``."""
+    """Fit PyPOTS's model, with the epochs and sizes in ``ours``."""
     from pypots import classification, imputation
 
-    options = {"n_steps": windows.shape[1], "n_features": windows.shape[2], "epochs": 1, "batch_size": 32}
+    options = {
+        "n_steps": windows.shape[1],
+        "n_features": windows.shape[2],
+        "epochs": ours["max_epochs"],
+        "batch_size": 32,
+    }
     if family == "DLinear":
         options |= {"moving_avg_window_size": ours["kernel_size"], "d_model": windows.shape[2]}
     else:

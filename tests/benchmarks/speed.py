@@ -179,19 +179,25 @@ def panel():
     return RATIO_HEADER, rows(), ["neuralforecast", "darts"]
 
 
+def epoch_times(family, task, epochs, gappy, windows, labels):
+    """The seconds of our fit and of PyPOTS's, with that many epochs."""
+    model = getattr(skts, family + task)(max_epochs=epochs, validation_fraction=0, random_state=0)
+    model.set_params(**SIZES.get(family, (0, 0, {}))[2] | {"batch_size": 32, "epoch_size": len(windows)})
+    ours = partial(model.fit, gappy) if task == "Imputer" else partial(model.fit, windows, labels)
+    theirs = partial(peers.fit_pypots, family, task, model.get_params(), windows, labels)
+    return np.array([seconds(ours), seconds(theirs)] if family == "TimesNet" else race(ours, theirs, rounds=1))
+
+
 def pypots():
     def rows():
         frame = etth1()[0][: 96 + 319]
         gappy = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.125)
         windows = np.lib.stride_tricks.sliding_window_view(gappy.to_numpy(), 96, axis=0).transpose(0, 2, 1).copy()
         labels = np.arange(len(windows)) % 4
-        for task, families in (("Imputer", [*PYPOTS, "DLinear"]), ("Classifier", ["TimesNet", "PatchTST"])):
+        for task, families in (("Imputer", ["DLinear", *reversed(PYPOTS)]), ("Classifier", ["TimesNet", "PatchTST"])):
             for family in families:
-                model = getattr(skts, family + task)(max_epochs=1, validation_fraction=0, random_state=0)
-                model.set_params(**SIZES.get(family, (0, 0, {}))[2] | {"batch_size": 32})
-                ours = partial(model.fit, gappy) if task == "Imputer" else partial(model.fit, windows, labels)
-                theirs = partial(peers.fit_pypots, family, task, model.get_params(), windows, labels)
-                times = race(ours, theirs, rounds=1 if family == "TimesNet" else 3)
+                short, long = (epoch_times(family, task, epochs, gappy, windows, labels) for epochs in (1, 4))
+                times = (long - short) / 3
                 yield ratio_row(family + task, *times, 4 if family == "TimesNet" else 2, "PyPOTS")
 
     return RATIO_HEADER, rows(), ["pypots"]
