@@ -21,13 +21,14 @@ NAIVE, CHRONOS = "Seasonal naive", "Chronos-2, its library"
 PEERS = {NAIVE: field_peers.seasonal_naive, CHRONOS: field_peers.chronos, "statsforecast": field_peers.statsforecast}
 if "SKTS_AUTOGLUON_PYTHON" in os.environ:
     PEERS["AutoGluon"] = field_peers.autogluon
+HALF_OF_RELEASE = 0.5 * 397 / 294  # the seconds of 0.1's PatchTST, over those of Chronos-2 in the same run
 # Each of ours: its family and parameters, the highest score to reach, and the most of Chronos-2's time to take.
 OURS = {
     "TiDE": ("TiDE", {}, 0.63, 1 / 3),
     "Ensemble": ("Ensemble", {}, 0.60, 1),
     "DLinear": ("DLinear", {}, 0.70, None),
-    "PatchTST": ("PatchTST", {}, 0.66, None),
-    "TimeMixer": ("TimeMixer", {}, 0.66, None),
+    "PatchTST": ("PatchTST", {}, 0.66, HALF_OF_RELEASE),
+    "TimeMixer": ("TimeMixer", {}, 0.66, HALF_OF_RELEASE),
     "TiDE, seed 1": ("TiDE", {"random_state": 1}, 0.63, 1 / 3),
     "TiDE, seed 2": ("TiDE", {"random_state": 2}, 0.63, 1 / 3),
     "Ensemble, pretrained": ("Ensemble", {"pretrained": True}, 0.565, None),
@@ -37,12 +38,13 @@ OURS = {
 }
 # The methods in the picture: each one's label, and how far that stands from its point.
 LABELS = {
-    CHRONOS: ("Chronos-2", 36, 0),
+    CHRONOS: ("Chronos-2", 0, 11),
     "statsforecast": ("statsforecast", 0, -11),
     "AutoGluon": ("AutoGluon", 0, 11),
     "DLinear": ("DLinear", 0, 11),
     "TiDE": ("TiDE", 0, 11),
-    "PatchTST": ("PatchTST", 0, -11),
+    "PatchTST": ("PatchTST", -12, -11),
+    "TimeMixer": ("TimeMixer", 0, 11),
     "Ensemble": ("Ensemble", -10, -11),
     "Ensemble, pretrained": ("Ensemble with Chronos-2", 0, -11),
 }
@@ -106,11 +108,12 @@ def draw(path):
             point, color = (table[:, 2].sum(), geometric_mean(table[:, 0])), "C0" if method in OURS else "C1"
             ax.scatter(*point, color=color, s=45)
             ax.annotate(label, point, shift, textcoords="offset points", color=color, ha="center", va="center")
-    ax.set(xscale="log", xlabel="seconds to fit and forecast twelve tasks, on one core", xlim=(25, 1500))
+    ax.set(xscale="log", xlabel="seconds to fit and forecast twelve tasks, on one core")
     ax.set(ylabel="error over the seasonal naive's (lower is better)", title="skts (blue) and its peers (orange)")
-    ax.set_xticks([30, 100, 300, 1000], ["30", "100", "300", "1,000"])
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_formatter("")
     ax.spines[["top", "right"]].set_visible(False)
-    ax.margins(y=0.1)
+    ax.margins(0.13, 0.1)
     figure.savefig(path, dpi=100)
 
 
