@@ -135,6 +135,7 @@ LEAVING = """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_the_threads_that_exchange_tensors_end_before_python_does(tmp_path):
     """Otherwise a finished program aborts now and then. One process destroys the group, and the other does not."""
     (tmp_path / "worker.py").write_text(textwrap.dedent(LEAVING))
@@ -147,6 +148,7 @@ def test_distributed_needs_a_launcher():
         pipeline(distributed=True).fit(waves())
 
 
+@pytest.mark.slow
 def test_under_a_memory_cap_large_requests_are_refused_and_others_run():
     """Where the address space cannot be capped, as on CUDA builds, the machine is made to seem that small."""
     cap = "import resource; resource.setrlimit(resource.RLIMIT_AS, (4 * 10**9, 4 * 10**9))"
