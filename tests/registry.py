@@ -16,7 +16,7 @@ SMALL = {"d_model": 8, "d_ff": 8, "e_layers": 1, "top_k": 2, "num_kernels": 2, "
 QUICK = ("DLinear", "TiDE")
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
-every_family_if_slow = pytest.mark.parametrize(
+every_family_mostly_slow = pytest.mark.parametrize(
     "family", [pytest.param(family, marks=() if family in QUICK else pytest.mark.slow) for family in FAMILIES]
 )
 

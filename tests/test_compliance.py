@@ -27,15 +27,24 @@ pytestmark = [
 ]
 
 
-def slow_if_costly(estimator):
-    """The quick run checks every task of the quick families, and the classifier or imputer of each other family."""
-    name = type(estimator).__name__
-    quick = name.startswith(QUICK) or name.endswith("Classifier" if name.startswith("TimesNet") else "Imputer")
-    slow = type(estimator) in ESTIMATORS and not quick
-    return pytest.param(estimator, id=name, marks=pytest.mark.slow if slow else ())
+# The quick run checks every task of the quick families, and one task of each other family.
+ALSO_QUICK = {
+    skts.InformerImputer,
+    skts.PatchTSTImputer,
+    skts.TCNImputer,
+    skts.TimeMixerImputer,
+    skts.TimesNetClassifier,
+}
+SLOW = {cls for cls in ESTIMATORS if not cls.__name__.startswith(QUICK)} - ALSO_QUICK
 
 
-@pytest.mark.parametrize("estimator", [slow_if_costly(estimator) for estimator in EVERYTHING])
+def marked(estimator):
+    return pytest.param(
+        estimator, id=type(estimator).__name__, marks=pytest.mark.slow if type(estimator) in SLOW else ()
+    )
+
+
+@pytest.mark.parametrize("estimator", [marked(estimator) for estimator in EVERYTHING])
 def test_check_estimator(estimator, device):
     if "device" in estimator.get_params():
         estimator = clone(estimator).set_params(device=device)

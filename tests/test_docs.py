@@ -24,11 +24,14 @@ def scratch(tmp_path, monkeypatch):
     plt.close("all")
 
 
+def generated_ett():
+    return skts.datasets.make_hourly(days=36).rename(columns={"temperature": "OT"})
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
 def test_snippets(page, monkeypatch):
     """A page's snippets share their variables. A comment `# -> text` says what its line shows."""
-    stand_in = skts.datasets.make_hourly(days=36).rename(columns={"temperature": "OT"})
-    monkeypatch.setattr(skts.datasets, "fetch_ett", lambda: stand_in)  # which would download
+    monkeypatch.setattr(skts.datasets, "fetch_ett", generated_ett)  # which would download
     names = {"__name__": "snippet"}
     for snippet in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.S):
         checked = re.sub(r"(?m)^(\S.*?) +# -> (.*)$", lambda line: f"assert str({line[1]}) == {line[2]!r}", snippet)

@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 import skts
 from skts import ShortHistoryWarning, Windowizer, backtest, forecast
 
-from .registry import every_family, every_family_if_slow, panel, pipeline, waves
+from .registry import every_family, every_family_mostly_slow, panel, pipeline, waves
 
 PANEL = {"id_col": "id"}
 
@@ -70,7 +70,7 @@ def load(days=40):
 KNOWN = {"known": ["heat", "sale", "kind"]}
 
 
-@every_family_if_slow
+@every_family_mostly_slow
 def test_known_covariates_of_each_type_and_a_u_shape(family):
     frame = load()
     pipe = pipeline(family, win=KNOWN, max_epochs=8, epoch_size=None, lr=1e-2).fit(frame[:-100])
@@ -80,7 +80,7 @@ def test_known_covariates_of_each_type_and_a_u_shape(family):
     assert np.isfinite(forecast(pipe, frame[:-100], future=frame[-100:].assign(kind="new")).y).all()
 
 
-@every_family_if_slow
+@every_family_mostly_slow
 @pytest.mark.parametrize("effect", [lambda x: x, np.square], ids=["linear", "square"])
 def test_past_covariates(family, effect):
     driver = np.random.default_rng(0).normal(size=1506)

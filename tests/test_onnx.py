@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from skts import Windowizer, forecast, onnx_inputs, to_onnx
 
-from .registry import every_family, every_family_if_slow, panel, pipeline, small, waves
+from .registry import every_family, every_family_mostly_slow, panel, pipeline, small, waves
 from .test_tasks import samples
 
 
@@ -17,7 +17,7 @@ def run(estimator, folder, *feeds, quantiles=None):
     return [session.run(None, feed)[-1] for feed in feeds]
 
 
-@every_family_if_slow
+@every_family_mostly_slow
 def test_forecasts_with_panels_gaps_and_covariates(family, tmp_path):
     frame = panel((120, 90, 150, 15, 60), (1, 10, 0.1, 3, 2))
     frame = frame.assign(y=frame.y.mask(frame.index % 13 == 0), other=frame.y**2, price=frame.index % 4)

@@ -24,7 +24,10 @@ SIZES = {
     "Informer": (96, 2, {"d_model": 128, "n_heads": 8, "d_ff": 512, "factor": 3, "dropout": 0.05, "batch_size": 32}),
     "TiDE": (336, 2, {"d_model": 256, "batch_size": 32}),
 }
-PYPOTS = [family for family in SIZES if family != "TiDE"]  # the families that it has
+PYPOTS = {
+    "Imputer": ["DLinear", "Informer", "TimeMixer", "PatchTST", "TimesNet"],
+    "Classifier": ["TimesNet", "PatchTST"],
+}
 
 
 def pipeline(family, seq_len, pred_len=96, win=None, **params):
@@ -194,7 +197,7 @@ def pypots():
         gappy = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.125)
         windows = np.lib.stride_tricks.sliding_window_view(gappy.to_numpy(), 96, axis=0).transpose(0, 2, 1).copy()
         labels = np.arange(len(windows)) % 4
-        for task, families in (("Imputer", ["DLinear", *reversed(PYPOTS)]), ("Classifier", ["TimesNet", "PatchTST"])):
+        for task, families in PYPOTS.items():
             for family in families:
                 short, long = (epoch_times(family, task, epochs, gappy, windows, labels) for epochs in (1, 4))
                 times = (long - short) / 3
